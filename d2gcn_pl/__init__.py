@@ -1,0 +1,32 @@
+"""Node classification with D2GCN and exact DPP negatives.
+
+Names load on first use, so that ``--help`` pays for neither torch nor Lightning.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from d2gcn_pl.data.module import GraphDataModule
+    from d2gcn_pl.negatives import draw_negatives
+    from d2gcn_pl.nn import D2GCN, D2GCNConv
+    from d2gcn_pl.training.module import D2GCNModule
+    from d2gcn_pl.training.smoothness import mad
+
+__version__ = "0.1.0"
+__all__ = ["D2GCN", "D2GCNConv", "D2GCNModule", "GraphDataModule", "draw_negatives", "mad"]
+
+_HOMES = {
+    "D2GCN": "nn",
+    "D2GCNConv": "nn",
+    "D2GCNModule": "training.module",
+    "GraphDataModule": "data.module",
+    "draw_negatives": "negatives",
+    "mad": "training.smoothness",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Graphs from every source, and the LightningDataModule that serves them."""

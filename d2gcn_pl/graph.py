@@ -1,0 +1,177 @@
+"""The one graph type, validated once on the way in."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from d2gcn_pl.errors import InputError
+
+MAX_NODES = 2**31 - 1
+UNLABELLED = -1
+Split = Literal["train", "val", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Adjacency:
+    """A list of other nodes for each node, in CSR form: its neighbours, or its negatives.
+
+    Neighbour lists are symmetric and sorted, with no repeats and no self-loops.
+    """
+
+    indptr: Tensor  # int64 [N + 1]
+    indices: Tensor  # int32 [E]
+    weight: Tensor | None = None  # float32 [E], positive
+
+    @classmethod
+    def from_edges(cls, edge_index: Tensor, num_nodes: int, weight: Tensor | None = None) -> Self:
+        """Neighbour lists from ``[2, E]`` edges, made undirected and simple.
+
+        The weights of repeated edges add up; of two directions, the heavier counts.
+        """
+        _check_edges(edge_index, num_nodes, weight)
+        source, target = edge_index.cpu().numpy().astype(np.int32, copy=False)
+        kept = source != target
+        values = kept if weight is None else weight.float().numpy(force=True) * kept
+        matrix = sp.csr_array((values, (source, target)), shape=(num_nodes, num_nodes))
+        matrix = matrix.maximum(matrix.T)  # which also drops the zeros left by self-loops
+        return cls(
+            torch.from_numpy(matrix.indptr).long(),
+            torch.from_numpy(matrix.indices).int(),
+            None if weight is None else torch.from_numpy(matrix.data),
+        )
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.indptr) - 1
+
+    @cached_property
+    def degree(self) -> Tensor:
+        """The length of each list."""
+        return self.indptr.diff()
+
+    @cached_property
+    def scale(self) -> Tensor:
+        """``1 / √d`` of each node, where d counts the edges' weights and a self-loop."""
+        if self.weight is None:
+            return (self.degree + 1).float().rsqrt()
+        return (torch.segment_reduce(self.weight, "sum", offsets=self.indptr) + 1).rsqrt()
+
+    def edge_index(self) -> Tensor:
+        """``[2, E]``: row 0 is the listed node, and row 1 the node whose list it is on."""
+        return torch.stack([self.indices.long(), torch.repeat_interleave(self.degree)])
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """An undirected graph with features, labels and a split, on the CPU.
+
+    Sources call :meth:`validated` on what they build; everything downstream trusts it.
+    """
+
+    adjacency: Adjacency
+    x: Tensor  # [N, F]: dense float32 or float16, or sparse CSR float32
+    y: Tensor  # int64 [N]: an index into class_names, or UNLABELLED
+    splits: dict[Split, Tensor]  # sorted int64 node numbers for each of the three
+    class_names: list[str]
+    ids: Any = None  # the user's ids as a NumPy or Arrow array [N]; None means 0 to N - 1
+    schema: dict[str, Any] = field(default_factory=dict)  # how x was made, as plain data
+    notes: list[str] = field(default_factory=list)  # what reading did to the user's data
+
+    @property
+    def num_nodes(self) -> int:
+        return self.adjacency.num_nodes
+
+    @property
+    def num_features(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    def validated(self) -> Self:
+        """Return the graph, or raise :class:`InputError` for its first fault."""
+        check_features(self.x, self.num_nodes)
+        if self.y.shape != (self.num_nodes,):
+            raise InputError(
+                f"The labels have shape {list(self.y.shape)}; give one class for each of the "
+                f"{self.num_nodes} nodes."
+            )
+        if (node := _first((self.y < UNLABELLED) | (self.y >= self.num_classes))) is not None:
+            raise InputError(
+                f"Node {node} has label {int(self.y[node])}; use 0 to {self.num_classes - 1}, "
+                f"or {UNLABELLED} for no label."
+            )
+        self._check_splits()
+        return self
+
+    def _check_splits(self) -> None:
+        owner = torch.full((self.num_nodes,), -1, dtype=torch.int8)
+        for number, (name, nodes) in enumerate(self.splits.items()):
+            if (at := _first(owner[nodes] >= 0)) is not None:
+                other = list(self.splits)[int(owner[nodes[at]])]
+                raise InputError(
+                    f"Node {int(nodes[at])} is in both the {other} and the {name} split; "
+                    "put each node in one split at most."
+                )
+            if (at := _first(self.y[nodes] == UNLABELLED)) is not None:
+                raise InputError(
+                    f"Node {int(nodes[at])} is in the {name} split but has no label; "
+                    "label it or take it out of the split."
+                )
+            owner[nodes] = number
+
+
+def check_features(x: Tensor, num_nodes: int) -> None:
+    """Refuse features that are not a finite ``[num_nodes, F]`` matrix, dense or CSR."""
+    if x.dim() != 2 or x.shape[0] != num_nodes or x.shape[1] == 0:
+        raise InputError(
+            f"The features have shape {list(x.shape)}; give a row with at least one column for "
+            f"each of the {num_nodes} nodes."
+        )
+    values = x.values() if x.is_sparse_csr else x
+    if values.numel() == 0 or all(bound.isfinite() for bound in values.aminmax()):
+        return
+    at = _first(~values.isfinite().flatten()) or 0
+    if x.is_sparse_csr:
+        node = int(torch.searchsorted(x.crow_indices(), at, right=True)) - 1
+        column = int(x.col_indices()[at])
+    else:
+        node, column = divmod(at, x.shape[1])
+    raise InputError(
+        f"Feature {column} of node {node} is {float(values.flatten()[at])}; "
+        "replace it with a finite number."
+    )
+
+
+def _check_edges(edge_index: Tensor, num_nodes: int, weight: Tensor | None) -> None:
+    if not 0 < num_nodes <= MAX_NODES:
+        raise InputError(f"The graph has {num_nodes:,} nodes; it must have 1 to {MAX_NODES:,}.")
+    if edge_index.dim() != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
+        raise InputError(
+            f"edge_index is {edge_index.dtype} of shape {list(edge_index.shape)}; "
+            "give integers of shape [2, E]."
+        )
+    if edge_index.numel() and (edge_index.min() < 0 or edge_index.max() >= num_nodes):
+        edge = _first(((edge_index < 0) | (edge_index >= num_nodes)).any(0))
+        raise InputError(
+            f"Edge {edge} joins {edge_index[:, edge].tolist()}, but the nodes are numbered 0 to "
+            f"{num_nodes - 1}; remove the edge or add the node."
+        )
+    if weight is None:
+        return
+    if weight.shape != edge_index.shape[1:]:
+        raise InputError(f"The edge weights have shape {list(weight.shape)}; give one an edge.")
+    if (edge := _first(~weight.isfinite() | (weight < 0))) is not None:
+        raise InputError(
+            f"Edge {edge} has weight {float(weight[edge])}; weights must be finite and not negative."
+        )
+
+
+def _first(mask: Tensor) -> int | None:
+    return int(mask.byte().argmax()) if mask.any() else None

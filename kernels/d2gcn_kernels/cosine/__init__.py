@@ -1,0 +1,62 @@
+"""The kernel of eq. 5 on small sets of nodes: ``L[j, j'] = exp(cos(x_j, x_j') - 1)``."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from d2gcn_kernels.dispatch import Backend, implementation, problem_sizes
+
+DIAGONAL = 1.01  # exp(0), and 0.01 that keeps L positive definite where rows coincide
+
+
+class Features:
+    """``[N, F]`` rows, dense or sparse, as the kernels read them. Make one and keep it.
+
+    Dense float32 and float16 rows and float32 CSR rows are used in place, so they may be
+    memory-mapped. Anything else is converted.
+    """
+
+    def __init__(self, x: Tensor) -> None:
+        if x.dim() != 2:
+            raise ValueError(f"x has shape {list(x.shape)}; it must be [N, F].")
+        x = x.detach()
+        if x.layout != torch.strided:
+            self.x = x.to_sparse_csr().float()
+        else:
+            self.x = (x if x.dtype == torch.float16 else x.float()).contiguous()
+
+    @cached_property
+    def nonnegative(self) -> bool:
+        """Whether no entry, and so no cosine, is below zero."""
+        values = self.x.values() if self.x.is_sparse_csr else self.x
+        return values.numel() == 0 or bool(values.min() >= 0)
+
+    def check_members(self, members: Tensor) -> Tensor:
+        """``members`` as contiguous int32 ``[B, n]``, checked to name rows or be padding (-1)."""
+        if members.dim() != 2 or members.is_floating_point():
+            raise ValueError("The sets of nodes must be integers of shape [B, n].")
+        if members.device != self.x.device:
+            raise ValueError(f"The nodes are on {members.device}, the features on {self.x.device}.")
+        if members.numel() and (last := int(members.max())) >= len(self.x):
+            raise ValueError(f"Node {last} is past the {len(self.x)} rows of the features.")
+        return members.int().contiguous()
+
+
+def cosine_kernel(
+    features: Features, members: Tensor, sizes: Tensor | None = None, backend: Backend = "auto"
+) -> Tensor:
+    """Eq. 5, plus 0.01·I, for each set of nodes. A zero row has cosine 0 with every other.
+
+    Args:
+        features: the rows.
+        members: ``[B, n]`` row numbers.
+        sizes: ``[B]``. Set b is ``members[b, :sizes[b]]``.
+        backend: ``auto`` goes by the device of the features.
+
+    Returns:
+        float32 ``[B, n, n]``, which is the identity past each set's size.
+    """
+    members = features.check_members(members)
+    kernel = implementation(__name__, backend, members.device, members.shape[1]).cosine_kernel
+    return kernel(features, members, problem_sizes(sizes, members))

@@ -1,0 +1,1 @@
+"""What the Numba kernels share: compiling, threads, random numbers and vector lanes."""

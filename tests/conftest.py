@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real graphs, each in <Name>/raw."""
+    folder = os.environ.get("D2GCN_TEST_DATA")
+    if not folder:
+        pytest.skip("set D2GCN_TEST_DATA to a folder of real graphs")
+    return Path(folder)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["D2GCN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
