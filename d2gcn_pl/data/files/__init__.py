@@ -1,0 +1,1 @@
+"""Graphs from a user's own files and Python objects."""
