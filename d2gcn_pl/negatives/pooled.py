@@ -1,0 +1,33 @@
+"""What samplers that draw from a pool share."""
+
+from typing import get_args
+
+from torch import Tensor
+
+from d2gcn_kernels.dispatch import MAX_TRITON_SIZE
+from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.graph import Adjacency
+from d2gcn_pl.negatives.pools import PoolKind, dfs_pools, global_pools
+from d2gcn_pl.negatives.sampler import Sampler
+
+
+class PooledSampler(Sampler):
+    """A sampler that first narrows each node's non-neighbours to a pool of candidates."""
+
+    def __init__(self, pool: PoolKind, pool_size: int, path_length: int, max_negatives: int) -> None:
+        super().__init__(max_negatives)
+        if pool not in get_args(PoolKind):
+            raise InputError(f"pool is {pool!r}; choose one of {get_args(PoolKind)}.")
+        require_range("pool_size", pool_size, 1, MAX_TRITON_SIZE)
+        require_range("path_length", path_length, 1)
+        self.pool = pool
+        self.pool_size = pool_size
+        self.path_length = path_length
+
+    def pools(self, graph: Adjacency, nodes: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The pools of ``nodes`` as ``[B, n]`` padded with -1, their sizes, and each one's k."""
+        counts = self.counts(graph, nodes).clamp(max=self.pool_size)
+        if self.pool == "dfs":
+            return *dfs_pools(graph, nodes, counts, self.pool_size, self.path_length, seed), counts
+        sizes = (graph.num_nodes - 1 - graph.degree[nodes]).clamp(max=self.pool_size)
+        return global_pools(graph, nodes, sizes, seed), sizes, counts

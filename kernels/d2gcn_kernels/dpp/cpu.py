@@ -1,0 +1,163 @@
+"""Exact DPP draws by factorisation, with Numba.
+
+``M = (I + αL)⁻¹`` is the marginal kernel of the items that the DPP of αL leaves out. Factorising M
+with each pivot as a coin's probability draws that DPP (Poulson 2020). Given its size the draw does
+not depend on α, so α is set to make size k likely, and the draw is repeated until it has size k.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from d2gcn_kernels.cpu.compiler import kernel, routine
+from d2gcn_kernels.cpu.lanes import WIDTH, fma, load, padded, store
+from d2gcn_kernels.cpu.ldl import combine, eliminate, factorise, invert
+from d2gcn_kernels.cpu.random import start_stream, uniform
+from d2gcn_kernels.cpu.threads import run_in_threads
+
+FREE = -1  # in place of k: the unconditioned DPP
+_NEWTON_STEPS = 100
+_TRIES = 10_000  # about one in 10 succeeds, so only a broken kernel uses them up
+
+
+def sample(l: Tensor, counts: Tensor | None, sizes: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+    chosen = torch.zeros(l.shape[:2], dtype=torch.bool)
+    failed = torch.zeros(len(l), dtype=torch.bool)
+    arrays = [t.numpy() for t in (l, counts_or_free(counts, sizes), sizes, chosen, failed)]
+    run_in_threads(_sample, len(l), seed, torch.finfo(l.dtype).eps, *arrays, grain=32)
+    return chosen, failed
+
+
+def counts_or_free(counts: Tensor | None, sizes: Tensor) -> Tensor:
+    return torch.full_like(sizes, FREE) if counts is None else counts
+
+
+@kernel
+def _sample(
+    start: int,
+    stop: int,
+    seed: int,
+    eps: float,
+    l: np.ndarray,
+    counts: np.ndarray,
+    sizes: np.ndarray,
+    chosen: np.ndarray,
+    failed: np.ndarray,
+) -> None:
+    width = padded(l.shape[1])
+    matrix, work = np.zeros((width, width)), np.zeros((4, max(width, 2), width))
+    state = np.zeros(1, np.uint64)
+    for b in range(start, stop):
+        n, total = sizes[b], 0.0
+        for i in range(n):
+            for j in range(n):
+                matrix[i, j] = l[b, i, j]
+                total += l[b, i, j]
+        start_stream(state, seed, b)
+        drawn = np.isfinite(total) and draw(matrix, n, counts[b], eps, state, work, chosen[b])
+        failed[b] = not drawn
+
+
+@routine
+def draw(
+    l: np.ndarray,
+    n: int,
+    k: int,
+    eps: float,
+    state: np.ndarray,
+    work: np.ndarray,
+    chosen: np.ndarray,
+) -> bool:
+    """Fill ``chosen[:n]`` with a draw from the k-DPP of ``l``. Return whether there is one.
+
+    ``eps`` is the precision that ``l`` was given in, and ``work`` is four matrices of its size.
+    """
+    if k == 0 or k == n:
+        for j in range(n):
+            chosen[j] = k > 0
+        return True
+    u, w, m, reciprocals = work[0], work[1], work[2], work[3, 0]
+    alpha = 1.0 if k == FREE else _first_scale(l, n, k, eps, u, reciprocals, work[3, 1])
+    for _ in range(_NEWTON_STEPS):
+        for j in range(n):
+            for column in range(j - j % WIDTH, n, WIDTH):
+                store(u, j, column, fma(alpha, load(l, j, column), 0.0))
+            u[j, j] += 1
+        if np.isnan(factorise(u, reciprocals, n)):
+            return False
+        invert(u, reciprocals, w, m, n)
+        mean, variance = _size_moments(m, n)
+        if k == FREE or (mean - k) ** 2 <= max(variance, 0.25):
+            break
+        alpha *= np.exp(min(max((k - mean) / max(variance, 0.25), -3.0), 3.0))
+    for _ in range(_TRIES):  # noqa: SIM110 (Numba has no generator expressions)
+        if _flip_coins(m, n, k, state, u, reciprocals, chosen):
+            return True
+    return False
+
+
+@routine
+def _first_scale(
+    l: np.ndarray,
+    n: int,
+    k: int,
+    eps: float,
+    u: np.ndarray,
+    reciprocals: np.ndarray,
+    left: np.ndarray,
+) -> float:
+    """A start for α, from the trace left by k - 1 steps of pivoted Cholesky. NaN if rank < k."""
+    for j in range(n):
+        left[j] = l[j, j]
+    for step in range(k):
+        best, trace = 0, 0.0
+        for j in range(n):
+            if left[j] <= 4 * k * eps * l[j, j]:  # nothing but rounding error
+                left[j] = 0
+            trace += left[j]
+            best = j if left[j] > left[best] else best
+        if not trace > 0:
+            break
+        if step == k - 1:
+            return k / trace
+        for column in range(0, n, WIDTH):
+            explained = combine(u, best, reciprocals, u, column, 0, step)
+            store(u, step, column, fma(-1.0, explained, load(l, best, column)))
+        reciprocals[step] = reciprocal = 1 / left[best]
+        for j in range(n):
+            left[j] -= u[step, j] * reciprocal * u[step, j]
+    return np.nan
+
+
+@routine
+def _size_moments(m: np.ndarray, n: int) -> tuple[float, float]:
+    """The mean and variance of the draw's size: ``n - tr M`` and ``tr M - ‖M‖²``."""
+    trace, squares = 0.0, 0.0
+    for i in range(np.uintp(n)):
+        trace += m[i, i]
+        squares -= m[i, i] ** 2
+        for j in range(i, np.uintp(n)):
+            squares += 2 * m[i, j] ** 2
+    return n - trace, trace - squares
+
+
+@routine
+def _flip_coins(
+    m: np.ndarray,
+    n: int,
+    k: int,
+    state: np.ndarray,
+    u: np.ndarray,
+    reciprocals: np.ndarray,
+    chosen: np.ndarray,
+) -> bool:
+    """One draw of the unconditioned DPP, given up as soon as its size cannot be k."""
+    size = 0
+    for j in range(n):
+        left_out = eliminate(m, u, reciprocals, j, n)
+        chosen[j] = taken = uniform(state) >= left_out
+        reciprocals[j] = 1 / (left_out - taken)
+        size += taken
+        if k != FREE and not k - (n - 1 - j) <= size <= k:
+            return False
+    return True
