@@ -1,0 +1,68 @@
+"""Training, validation and test nodes for graphs that bring no split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.graph import UNLABELLED, Split
+
+
+@dataclass(frozen=True)
+class SplitOptions:
+    """How the labelled nodes are split. A graph that has a split of its own keeps it.
+
+    Args:
+        train: The share of each class to train on.
+        val: The share of each class to validate on. The rest is for testing.
+        seed: The seed of the split.
+        index: Which split to take, where a graph has several of its own.
+    """
+
+    train: float = 0.6
+    val: float = 0.2
+    seed: int = 0
+    index: int = 0
+
+    def __post_init__(self) -> None:
+        require_range("split.val", self.val, 0, 1)
+        require_range("split.seed", self.seed, 0)
+        require_range("split.index", self.index, 0)
+        if not (self.train > 0 and self.train + self.val <= 1 + 1e-9):
+            raise InputError(
+                f"split.train is {self.train} and split.val is {self.val}; give a training share "
+                "above 0, and shares that add up to 1 at most."
+            )
+
+    def pick(self, available: int) -> int:
+        """``index``, checked against the number of splits that a graph has."""
+        if self.index >= available:
+            remedy = f"use 0 to {available - 1}" if available > 1 else "leave it at 0"
+            raise InputError(
+                f"split.index is {self.index}, but the graph has {available} "
+                f"split{'s' * (available != 1)} of its own; {remedy}."
+            )
+        return self.index
+
+
+def stratified_split(y: Tensor, options: SplitOptions) -> dict[Split, Tensor]:
+    """Split the labelled nodes class by class. Every class gets a training node first."""
+    if options.index:
+        raise InputError(
+            f"split.index is {options.index}, but the graph has no splits of its own; "
+            "set split.seed for another random split."
+        )
+    labels = y.numpy()
+    nodes = np.random.default_rng(options.seed).permutation(np.flatnonzero(labels != UNLABELLED))
+    nodes = nodes[np.argsort(labels[nodes], kind="stable")]
+    sizes = np.unique(labels[nodes], return_counts=True)[1]
+    rank = np.arange(len(nodes)) - np.repeat(sizes.cumsum() - sizes, sizes)
+
+    def among_first(share: float) -> np.ndarray:
+        return rank < np.repeat(np.rint(share * sizes).clip(min=1), sizes)
+
+    train, seen = among_first(options.train), among_first(options.train + options.val)
+    masks: dict[Split, np.ndarray] = {"train": train, "val": seen & ~train, "test": ~seen}
+    return {name: torch.from_numpy(np.sort(nodes[mask])) for name, mask in masks.items()}
