@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -81,6 +82,7 @@ class Graph:
     ids: Any = None  # the user's ids as a NumPy or Arrow array [N]; None means 0 to N - 1
     schema: dict[str, Any] = field(default_factory=dict)  # how x was made, as plain data
     notes: list[str] = field(default_factory=list)  # what reading did to the user's data
+    store: Path | None = field(default=None, init=False)  # set when mapped, unchanged, from a store
 
     @property
     def num_nodes(self) -> int:
@@ -93,6 +95,12 @@ class Graph:
     @property
     def num_classes(self) -> int:
         return len(self.class_names)
+
+    @cached_property
+    def nonnegative(self) -> bool:
+        """Whether no feature is below zero. A store knows without a scan."""
+        values = self.x.values() if self.x.is_sparse_csr else self.x
+        return values.numel() == 0 or bool(values.min() >= 0)
 
     def validated(self) -> Self:
         """Return the graph, or raise :class:`InputError` for its first fault."""

@@ -1,0 +1,187 @@
+"""Where a graph comes from: a name, the generator, a store, a user's files or a Python object."""
+
+import difflib
+import json
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from d2gcn_pl.data import transforms
+from d2gcn_pl.data.cache import cached
+from d2gcn_pl.data.files.options import FileOptions
+from d2gcn_pl.data.matrices import compact
+from d2gcn_pl.data.named import catalogue, raw_files, read_named
+from d2gcn_pl.data.pyg import from_data
+from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.data.store import is_store, open_store
+from d2gcn_pl.data.synthetic import SyntheticOptions, generate
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Graph
+
+SYNTHETIC = "synthetic"
+MIN_CACHED_VALUES = 2**22  # a smaller synthetic graph is generated in a blink
+
+Schema = dict[str, Any]
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A graph, and how to prepare it.
+
+    Args:
+        graph: A data set's name, "synthetic", a store, or a folder or file of your own. From
+            Python, also a PyG Data, a Graph, a networkx graph, a SciPy matrix or data frames.
+        root: The folder of named data sets, each in <Name>/raw. It may be read-only once they
+            are there. The default is a folder in the user's data directory.
+        largest_component: Keep only the largest connected component.
+        normalize_features: Scale each node's features so that their absolute values sum to 1.
+            The default is to do so for Cora, CiteSeer and PubMed only.
+        split: How to split the labelled nodes.
+        synthetic: The graph that "synthetic" generates.
+        files: How to read your own files.
+    """
+
+    graph: str | Any
+    root: str | None = None
+    largest_component: bool = False
+    normalize_features: bool | None = None
+    split: SplitOptions = field(default_factory=SplitOptions)
+    synthetic: SyntheticOptions = field(default_factory=SyntheticOptions)
+    files: FileOptions = field(default_factory=FileOptions)
+
+
+def load_graph(source: Source, schema: Schema | None = None) -> Graph:
+    """Load, validate and prepare a graph.
+
+    Args:
+        source: The graph and its settings.
+        schema: The ``Graph.schema`` that a model was trained on, to make features the same way.
+    """
+    if schema is not None:
+        schema = dict(schema)
+        normalized = schema.pop(transforms.NORMALIZED, False)
+        if source.normalize_features is None:
+            source = replace(source, normalize_features=normalized)
+    given = source.graph
+    if isinstance(given, str) and (given.lower() == SYNTHETIC or catalogue.find(given)):
+        if Path(given).exists():
+            log.warning("Taking %s as a data set's name; write ./%s for the path.", given, given)
+        named = catalogue.find(given)
+        return _load_named(source, named) if named else _load_synthetic(source)
+    if isinstance(given, str | os.PathLike):
+        return _load_path(source, schema)
+    return _prepare(_read_object(source, schema), source)
+
+
+def _load_named(source: Source, named: catalogue.NamedSet) -> Graph:
+    if source.normalize_features is None:
+        source = replace(source, normalize_features=named.normalize)
+    if named.own_split:
+        source = _keeping_own_split(source, named.name)
+    files = raw_files(named, source.root)
+    recipe = named.name, str(files[0].resolve())
+    return _convert(
+        lambda: read_named(named, files, source.split),
+        source,
+        recipe,
+        files,
+        "named/*.py",
+        "pyg.py",
+    )
+
+
+def _load_synthetic(source: Source) -> Graph:
+    options = source.synthetic
+    if options.num_nodes * options.num_features + options.num_edges < MIN_CACHED_VALUES:
+        return _prepare(generate(options, source.split), source)
+    recipe = asdict(options)
+    return _convert(lambda: generate(options, source.split), source, recipe, [], "synthetic.py")
+
+
+def _load_path(source: Source, schema: Schema | None) -> Graph:
+    path = Path(os.path.expanduser(source.graph))  # noqa: PTH111 (Path's raises on "~typo")
+    if not source.graph or not os.path.exists(path):  # noqa: PTH110 (Path's raises on long text)
+        raise _not_found(str(source.graph))
+    if is_store(path):
+        return _load_store(source, path, schema)
+    from d2gcn_pl.data.files import read_files, source_files
+
+    def read() -> Graph:
+        return _compacted(read_files(path, source.files, source.split, schema))
+
+    recipe = str(path.resolve()), asdict(source.files), schema
+    return _convert(read, source, recipe, source_files(path, source.files), "files/**/*.py")
+
+
+def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
+    graph = open_store(path)
+    source = _keeping_own_split(source, f"The store {path}")
+    source.split.pick(1)
+    made = dict(graph.schema)
+    normalized = made.pop(transforms.NORMALIZED, False)
+    if normalized and source.normalize_features is False:
+        raise InputError(
+            f"The store {path} holds normalised features, but plain ones are asked for; convert "
+            "the graph again without normalize_features."
+        )
+    if schema and made and made != json.loads(json.dumps(schema)):
+        raise InputError(
+            f"The features in the store {path} were not made as the model's were; give the "
+            "graph's own files instead."
+        )
+    if source.largest_component or (source.normalize_features and not normalized):
+        return _convert(lambda: graph, source, str(graph.store), sorted(path.iterdir()))
+    return graph
+
+
+def _read_object(source: Source, schema: Schema | None) -> Graph:
+    given = source.graph
+    if isinstance(given, Graph):
+        return given if given.store else _compacted(given.validated())
+    if any(kind.__module__.startswith("torch_geometric.") for kind in type(given).__mro__):
+        return from_data(given, source.split)
+    from d2gcn_pl.data.files import read_objects
+
+    return _compacted(read_objects(given, source.files, source.split, schema))
+
+
+def _convert(
+    read: Callable[[], Graph], source: Source, recipe: Any, files: list[Path], *code: str
+) -> Graph:
+    """Read and prepare a graph through the cache."""
+    recipe = recipe, asdict(source.split), source.largest_component, bool(source.normalize_features)
+    return cached(lambda: _prepare(read(), source), recipe, files, *code)
+
+
+def _prepare(graph: Graph, source: Source) -> Graph:
+    if source.largest_component:
+        graph = transforms.largest_component(graph)
+    if source.normalize_features and not graph.schema.get(transforms.NORMALIZED):
+        graph = transforms.normalize_features(graph)
+    return graph
+
+
+def _compacted(graph: Graph) -> Graph:
+    x = compact(graph.x)
+    return graph if x is graph.x else replace(graph, x=x)
+
+
+def _keeping_own_split(source: Source, name: str) -> Source:
+    split = SplitOptions(index=source.split.index)
+    if split != source.split:
+        log.warning("%s keeps its own split; split.train, val and seed do not apply.", name)
+    return replace(source, split=split)
+
+
+def _not_found(given: str) -> InputError:
+    names = {catalogue.fold(named.name): named.name for named in catalogue.NAMED_SETS}
+    names[SYNTHETIC] = SYNTHETIC
+    close = [names[key] for key in difflib.get_close_matches(catalogue.fold(given), names)]
+    remedy = f"did you mean {' or '.join(close)}?"
+    if not close:
+        remedy = f"the names are {', '.join(names.values())}."
+    return InputError(f"{given!r} is neither a data set's name nor an existing path; {remedy}")
