@@ -15,6 +15,8 @@ class FileOptions:
         nodes: The node table's file, relative to the graph's folder.
         edges: The edge list's file, relative to the graph's folder.
         features: A file of further features: JSON lists of indices, .npy or .npz.
+        features_order: Whether row i of the features is the node with id i or the node table's
+            row i; needed only if the ids count from 0 but are listed in another order.
         id_column: The node column with the ids.
         label_column: The node column with the class to predict.
         split_column: The node column that says train, val or test.
@@ -24,7 +26,7 @@ class FileOptions:
         feature_columns: The only node columns to make features of; by default, all the others.
         ignore_columns: Node or edge columns to leave out.
         categorical_columns: Node columns whose values are categories, even if they are numbers.
-        missing_values: What a cell holds, other than nothing, when a number is missing.
+        missing_values: What feature and label cells hold, other than nothing, if they are missing.
         nodes_header: Whether the node table has a header; by default, told from its first rows.
         edges_header: Whether the edge list has a header; by default, told from its first rows.
         delimiter: What separates the cells of text files; by default, told from their first rows.
@@ -36,6 +38,7 @@ class FileOptions:
     nodes: str | None = None
     edges: str | None = None
     features: str | None = None
+    features_order: Literal["id", "row"] | None = None
     id_column: str | None = None
     label_column: str | None = None
     split_column: str | None = None
@@ -52,3 +55,8 @@ class FileOptions:
     decimal: Literal["point", "comma"] | None = None
     encoding: str = "utf-8"
     structural: bool | None = None
+
+
+def flag(option: str) -> str:
+    """An option as the command line spells it, for messages."""
+    return f"--data.files.{option}"

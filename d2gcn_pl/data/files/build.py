@@ -1,0 +1,151 @@
+"""From what was read, in any format, to a graph."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor
+
+from d2gcn_pl.data.files import ids as node_ids
+from d2gcn_pl.data.files.edges import build_adjacency, edge_columns, read_weights
+from d2gcn_pl.data.files.features import make_features
+from d2gcn_pl.data.files.labels import MASKS, find_classes, given_splits, number_labels
+from d2gcn_pl.data.files.names import key, keys, listing
+from d2gcn_pl.data.files.numbers import Cells
+from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.parts import Parts
+from d2gcn_pl.data.files.table import Table
+from d2gcn_pl.data.splits import SplitOptions, stratified_split
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import UNLABELLED, Adjacency, Graph, Split
+
+SCHEMA_VERSION = 1
+Schema = dict[str, Any]
+
+
+def build_graph(
+    parts: Parts, options: FileOptions, split: SplitOptions, schema: Schema | None
+) -> Graph:
+    """Fit features and classes to ``parts``, or make them as ``schema`` says.
+
+    ``parts`` gives up its edges, the largest thing read, as soon as they are numbered.
+    """
+    if schema is not None and schema.get("version") != SCHEMA_VERSION:
+        raise InputError(
+            "The model was not trained on files or tables by this version of the program, so its "
+            "features cannot be matched to this graph's columns; train again on these files."
+        )
+    notes = [*parts.notes, *(parts.nodes.notes if parts.nodes else []), *parts.edges.notes]
+    ends, weight = edge_columns(parts.edges, options, notes)
+    if parts.nodes is None:
+        nodes, id_name = node_ids.nodes_of_edges(parts.edges, ends, parts.matrix), "id"
+    else:
+        nodes, id_name = parts.nodes, node_ids.id_column(parts.nodes, options)
+    if schema is None:
+        _check_named_columns(nodes, parts.edges, options)
+    nodes = node_ids.sort_by_id(nodes, id_name)
+    parts.nodes, ids, cells = None, nodes.columns[id_name].combine_chunks(), Cells(nodes, options)
+    adjacency, unit = _adjacency(parts, ends, weight, ids, nodes.name, options, schema, notes)
+    _check_no_total(nodes, id_name, adjacency)
+
+    split_name = _optional(nodes, "split_column", options, schema)
+    reserved = {id_name, split_name, *MASKS.values()}
+    names = [name for name in nodes.columns if name not in reserved]
+    label = _label_column(nodes, names, options, schema)
+    classes = schema["classes"] if schema else find_classes(cells, label, notes) if label else []
+    if label is None and schema is None:
+        notes.append(f"Found no labels; to train, name their column with {flag('label_column')}.")
+    y = number_labels(cells, label, classes, notes)
+    if splits := given_splits(cells, split_name, y, notes):
+        split.pick(parts.num_splits)
+    else:
+        splits = _made_splits(y, split, notes)
+
+    matrix = parts.matrix and node_ids.align(parts.matrix, nodes, ids, options, notes)
+    parts.matrix, names = None, [name for name in names if name != label]
+    x, made = make_features(cells, names, matrix, adjacency, ids, schema, notes)
+    roles = {"id": id_name, "label": label, "split": split_name, "classes": classes}
+    schema = schema or {"version": SCHEMA_VERSION, **roles, "weight_unit": unit, **made}
+    return Graph(adjacency, x, y, splits, classes, ids, schema, notes).validated()
+
+
+def _adjacency(
+    parts: Parts,
+    ends: list[str],
+    weight_name: str | None,
+    ids: pa.Array,
+    nodes_name: str,
+    options: FileOptions,
+    schema: Schema | None,
+    notes: list[str],
+) -> tuple[Adjacency, float | None]:
+    edges, unit = parts.edges, schema["weight_unit"] if schema else None
+    if not len(edges) and schema is None:
+        raise InputError(f"{edges.name} has no edges; add a row for each.")
+    if unit and not weight_name:
+        raise InputError(
+            f"The model was trained with edge weights, and {edges.name} has none; add them, or "
+            f"name their column with {flag('weight_column')}."
+        )
+    if schema and weight_name and not unit:
+        notes.append("Left out the edge weights, as the model was trained without.")
+        weight_name = None
+    weight = read_weights(edges, weight_name, options) if weight_name else None
+    numbers = node_ids.number_ends(edges, ends, ids, nodes_name)
+    edges.columns.clear()
+    pa.default_memory_pool().release_unused()
+    return build_adjacency(numbers, len(ids), weight, unit, notes)
+
+
+def _check_named_columns(nodes: Table, edges: Table, options: FileOptions) -> None:
+    for option in ("feature_columns", "categorical_columns"):
+        for name in sorted(keys(getattr(options, option))):
+            nodes.require(name, option)
+    if unknown := keys(options.ignore_columns) - {*nodes.columns, *edges.columns}:
+        raise InputError(
+            f"Neither {nodes.name} nor {edges.name} has a column {listing(sorted(unknown))}; "
+            f"correct {flag('ignore_columns')}."
+        )
+
+
+def _check_no_total(nodes: Table, id_name: str, adjacency: Adjacency) -> None:
+    """Refuse a spreadsheet's last row of sums, which would pass for a node."""
+    last = int(nodes.rows.argmax())
+    name = key(nodes.columns[id_name][last].as_py()).rstrip(":")
+    if name in ("total", "totals", "sum", "grand_total") and adjacency.degree[last] == 0:
+        problem = "has no edges and looks like a row of totals; remove the row"
+        nodes.refuse(id_name, nodes.rows == nodes.rows[last], problem)
+
+
+def _optional(nodes: Table, option: str, options: FileOptions, schema: Schema | None) -> str | None:
+    """The label or split column, which a graph that is only predicted on need not have."""
+    if schema is None:
+        usable = set(nodes.columns) - keys(options.ignore_columns) - keys(options.feature_columns)
+        found = nodes.find(option, options)
+        return found if found in usable or getattr(options, option) else None
+    name = getattr(options, option) or schema[option.removesuffix("_column")]
+    return key(name) if name and key(name) in nodes.columns else None
+
+
+def _label_column(
+    nodes: Table, names: list[str], options: FileOptions, schema: Schema | None
+) -> str | None:
+    """By its name; or else the last of a table with no header, or the only one beside the ids."""
+    label = _optional(nodes, "label_column", options, schema)
+    names = [name for name in names if name not in keys(options.ignore_columns)]
+    if label or schema or not names or names[-1] in keys(options.feature_columns):
+        return label
+    if not nodes.has_header:
+        return names[-1]
+    is_classes = len(names) == 1 and 2 * pc.count_distinct(nodes.text(names[0])).as_py() <= len(
+        nodes
+    )
+    return names[0] if is_classes else None
+
+
+def _made_splits(y: Tensor, split: SplitOptions, notes: list[str]) -> dict[Split, Tensor]:
+    if bool((y == UNLABELLED).all()):
+        return {part: torch.empty(0, dtype=torch.long) for part in MASKS}
+    notes.append("There is no split column, so each class is split at random.")
+    return stratified_split(y, split)

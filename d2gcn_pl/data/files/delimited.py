@@ -1,0 +1,169 @@
+"""CSV, TSV and whitespace tables, plain or gzipped."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from d2gcn_pl.data.files.layout import SAMPLE_ROWS, Row, find_layout, is_comment, usual_width
+from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.table import Table, cleaned, text_bytes
+from d2gcn_pl.errors import InputError
+
+# In order of preference, when several split the rows equally evenly.
+DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
+MAX_ROW_BYTES = 2**23
+_WHOLE_LINE = "\x1f"  # a delimiter that no text uses
+
+
+def open_bytes(path: Path) -> pa.NativeFile:
+    """A file's bytes, through gzip if its name says so."""
+    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
+
+
+def read_delimited(
+    path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None
+) -> Table:
+    """Every cell as text. Blank rows and comments are all that is passed over."""
+    with io.TextIOWrapper(open_bytes(path), options.encoding, newline="") as text:
+        lines = [line.removeprefix("\ufeff") for line in islice(text, SAMPLE_ROWS)]
+    delimiter = DELIMITERS[options.delimiter] if options.delimiter else _find_delimiter(lines)
+    if delimiter == " " and not any('"' in line for line in lines if not line.startswith("#")):
+        delimiter = _WHOLE_LINE
+    records = list(_records(lines, delimiter))
+    layout = find_layout(path.name, [row for _, row in records], role, options, ids)
+    skip = records[layout.start - 1][0] if layout.start else 0
+    if skip == len(lines) < SAMPLE_ROWS:
+        columns, rows, comments = [[] for _ in layout.names], range(0), 0
+    else:
+        read = _read_spaced if delimiter == _WHOLE_LINE else _read_cells
+        columns, rows, comments = read(path, delimiter, len(layout.names), skip, options)
+    notes = [f"{path.name}: skipped {comments:,} comments among the rows."] if comments else []
+    return Table.of(
+        path.name,
+        zip(layout.names, columns, strict=True),
+        rows,
+        has_header=layout.has_header,
+        has_semicolons=delimiter == ";",
+        notes=layout.notes + notes,
+    )
+
+
+def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, Row]]:
+    """Each row, after the number of its last line."""
+    if delimiter == _WHOLE_LINE:
+        for number, line in enumerate(lines, 1):
+            yield number, line.replace("#", "# ", line.startswith("#")).split()
+        return
+    reader = csv.reader(lines, delimiter=delimiter)
+    for row in reader:
+        yield reader.line_num, [cell.strip() for cell in row]
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    lines = [line for line in lines if not line.startswith("#")] or lines
+    even_rows = {}
+    for delimiter in DELIMITERS.values():
+        if delimiter == " " and set(even_rows) - {"\t"}:
+            break
+        try:
+            records = _records(lines, _WHOLE_LINE if delimiter == " " else delimiter)
+            width, count = usual_width([row for _, row in records])
+        except csv.Error:  # a wide row, taken for one cell
+            continue
+        if width > 1:
+            even_rows[delimiter] = count
+    return max(even_rows, key=even_rows.__getitem__, default=",")
+
+
+def _read_cells(
+    path: Path, delimiter: str, width: int, skip: int, options: FileOptions
+) -> tuple[list[Any], Any, int]:
+    """The columns, the rows' numbers and the number of comments."""
+    uneven: list[Any] = []
+
+    def on_uneven(row: Any) -> str:
+        uneven.append(row)
+        return "skip" if _is_filler(row.text, delimiter) else "error"
+
+    names = [str(i) for i in range(width)]
+    reading = arrow_csv.ReadOptions(
+        use_threads=False,  # or rows have no numbers
+        block_size=MAX_ROW_BYTES,
+        skip_rows=skip,
+        column_names=names,
+        encoding=options.encoding,
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=delimiter,
+        quote_char=delimiter != _WHOLE_LINE and '"',
+        newlines_in_values=delimiter != _WHOLE_LINE,
+        ignore_empty_lines=False,
+        invalid_row_handler=on_uneven,
+    )
+    as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+    try:
+        with open_bytes(path) as stream:
+            table = arrow_csv.read_csv(stream, reading, parsing, as_text)
+    except pa.ArrowInvalid as error:
+        if uneven and not _is_filler(uneven[-1].text, delimiter):
+            raise _ragged(path, uneven[-1].number, uneven[-1].actual_columns, width) from None
+        if "invalid UTF8" in str(error):
+            raise UnicodeError(str(error)) from None
+        raise
+    rows: Any = range(skip + 1, skip + 1 + len(table) + len(uneven))
+    if uneven:
+        rows = np.delete(np.arange(rows.start, rows.stop), [r.number - rows.start for r in uneven])
+    _check_quotes(path, table, rows, delimiter)
+    first = cleaned(table[0])
+    comment = pc.starts_with(first, "#" if delimiter == _WHOLE_LINE else "# ").to_numpy()
+    blank = pc.equal(first, "").to_numpy()
+    for column in table.columns[1:] if blank.any() else ():
+        blank = blank & pc.equal(cleaned(column), "").to_numpy()
+    if not (kept := ~(blank | comment)).all():
+        table, rows = table.filter(kept), np.asarray(rows)[kept]
+    return table.columns, rows, int(comment.sum()) + sum("#" in row.text for row in uneven)
+
+
+def _read_spaced(
+    path: Path, delimiter: str, width: int, skip: int, options: FileOptions
+) -> tuple[list[Any], Any, int]:
+    """As :func:`_read_cells`, for cells set apart by any run of spaces and tabs."""
+    [lines], rows, comments = _read_cells(path, delimiter, 1, skip, options)
+    cells = pc.ascii_split_whitespace(cleaned(lines))
+    counts = pc.list_value_length(cells).to_numpy()
+    if len(uneven := np.flatnonzero(counts != width)):
+        raise _ragged(path, rows[uneven[0]], counts[uneven[0]], width)
+    return [pc.list_element(cells, i) for i in range(width)], rows, comments
+
+
+def _is_filler(line: str, delimiter: str) -> bool:
+    return not line.replace(delimiter, "").strip() or is_comment([line.strip()], -1)
+
+
+def _ragged(path: Path, row: int, count: int, width: int) -> InputError:
+    return InputError(
+        f"{path.name}, row {row}: expected {width} cells but found {count}; correct the row, put "
+        f"# before it if it is no data, or set {flag('delimiter')}."
+    )
+
+
+def _check_quotes(path: Path, table: pa.Table, rows: Any, delimiter: str) -> None:
+    """Refuse a cell that holds whole rows, which a quote that is never closed would lose."""
+    cell = f"[^\\{delimiter}\r\n]*"
+    swallowed_row = f"[\r\n]({cell}\\{delimiter}){{{min(table.num_columns - 1, 100)}}}"
+    for place, column in enumerate(table.columns, 1):
+        if any(text_bytes(chunk).view(np.uint8).min(initial=255) <= 13 for chunk in column.chunks):
+            at = pc.index(pc.match_substring_regex(column, swallowed_row), True).as_py()
+            if at >= 0:
+                raise InputError(
+                    f"{path.name}, row {rows[at]}, column {place}: a quoted cell runs on into what "
+                    "look like further rows; close the quote, or take the line breaks out."
+                )

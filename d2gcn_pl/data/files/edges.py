@@ -1,0 +1,83 @@
+"""From a table of edges to neighbour lists."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from d2gcn_pl.data.files.names import is_unnamed, keys, listing
+from d2gcn_pl.data.files.numbers import Cells
+from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.table import Table
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Adjacency
+
+
+def edge_columns(
+    edges: Table, options: FileOptions, notes: list[str]
+) -> tuple[list[str], str | None]:
+    """The columns of the two ends, and that of the weights if there is one."""
+    ignored = keys(options.ignore_columns)
+    usable = replace(edges, columns={k: v for k, v in edges.columns.items() if k not in ignored})
+    found = [usable.find(f"{role}_column", options) for role in ("source", "target", "weight")]
+    rest = [name for name in usable.columns if name not in found and not is_unnamed(name)]
+    *named, weight = found
+    ends = [name for name in named if name is not None]
+    wanted = 2 - len(ends)
+    if wanted and (len(rest) < wanted or (len(rest) > wanted and edges.has_header)):
+        raise InputError(
+            f"{edges.name} has the columns {listing(edges.columns)}; name the two ends of an edge "
+            f"with {flag('source_column')} and {flag('target_column')}."
+        )
+    ends, rest = ends + rest[:wanted], rest[wanted:]
+    if weight is None and len(rest) == 1 and not edges.has_header:
+        weight = rest.pop()
+    notes.append(
+        f"{edges.name}: an edge joins {ends[0]} and {ends[1]}"
+        + (f", with the weight in {weight}" if weight else "")
+        + (f"; left out {listing(rest)}." if rest else ".")
+    )
+    return ends, weight
+
+
+def read_weights(edges: Table, name: str, options: FileOptions) -> np.ndarray:
+    """The weights, which must all be there and not be negative."""
+    remedy = f"correct it, or list the column in {flag('ignore_columns')}"
+    weight = Cells(edges, options).numbers(name, remedy)
+    if not (valid := weight >= 0).all():
+        edges.refuse(name, ~valid, f"is not a weight of 0 or more; {remedy}")
+    return weight
+
+
+def build_adjacency(
+    ends: np.ndarray,
+    num_nodes: int,
+    weight: np.ndarray | None,
+    unit: float | None,
+    notes: list[str],
+) -> tuple[Adjacency, float | None]:
+    """Undirected, simple edges, and the ``unit`` that weights were divided by: their mean."""
+    loops = ends[0] == ends[1]
+    zeros = 0 if weight is None else int(np.count_nonzero((weight == 0) & ~loops))
+    if weight is None:
+        adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes)
+    else:
+        top = float(weight.max(initial=0)) or 1.0  # brings any scale within float32
+        scaled = torch.from_numpy(np.where(weight > 0, np.maximum(weight / top, 1e-30), 0))
+        adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes, scaled)
+        assert adjacency.weight is not None
+        merged = adjacency.weight.numpy()
+        unit = unit or (top * float(merged.mean(dtype=np.float64)) if len(merged) else 1.0)
+        merged *= top / unit
+    rows, pairs, num_loops = ends.shape[1], len(adjacency.indices) // 2, int(loops.sum())
+    notes.append(f"Direction is not used: {rows:,} listed edges make {pairs:,} undirected ones.")
+    if repeats := rows - num_loops - zeros - pairs:
+        rule = "" if weight is None else " Repeats add up; of two directions, the heavier counts."
+        notes.append(f"Merged {repeats:,} edges that repeat or reverse another.{rule}")
+    if num_loops:
+        notes.append(f"Left out {num_loops:,} self-loops, as the model gives every node one.")
+    if zeros:
+        notes.append(f"Left out {zeros:,} edges of weight 0.")
+    if weight is not None:
+        notes.append(f"Edge weights are divided by {unit:.4g}, their mean in training.")
+    return adjacency, unit

@@ -1,0 +1,40 @@
+"""Features as JSON lists of the indices that each node has."""
+
+import json
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from d2gcn_pl.data.files.arrays import MAX_FEATURES
+from d2gcn_pl.data.files.parts import Matrix
+from d2gcn_pl.data.files.table import cleaned
+from d2gcn_pl.errors import InputError
+
+
+def read_feature_lists(name: str, text: str) -> Matrix:
+    """Read ``{"id": [3, 17], ...}``, or a list of such lists with one for each node."""
+    content = json.loads(text, object_pairs_hook=tuple)  # a dict would hide repeated ids
+    if not content or not isinstance(content, tuple | list):
+        raise InputError(f'{name} holds no lists; write it like {{"id": [3, 17], ...}}.')
+    ids, lists = zip(*(content if isinstance(content, tuple) else enumerate(content)), strict=True)
+    for node, indices in zip(ids, lists, strict=True):
+        for index in indices if isinstance(indices, list) else [str(indices)]:
+            if type(index) is not int or not 0 <= index < MAX_FEATURES:
+                raise InputError(
+                    f"{name}, node {node!r}: {index!r:.40} is no feature index; give each node a "
+                    f"list of whole numbers from 0 to {MAX_FEATURES - 1:,}."
+                )
+    columns = np.fromiter(chain.from_iterable(lists), np.int64)
+    starts = np.cumsum([0, *map(len, lists)])
+    shape = len(lists), columns.max(initial=0) + 1
+    values = sp.csr_array((np.ones(len(columns), bool), columns, starts), shape)
+    values.sum_duplicates()
+    if len(set(map(len, lists))) == 1 and 2 * values.nnz <= starts[-1] > 0:
+        raise InputError(
+            f"{name} seems to hold vectors of values, as its lists are all one length and full of "
+            "repeats; list the indices of each node's features, or save the vectors as .npy."
+        )
+    named = cleaned(pa.chunked_array([ids])) if isinstance(content, tuple) else None
+    return Matrix(name, values, named, open_width=True)

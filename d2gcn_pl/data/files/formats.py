@@ -1,0 +1,152 @@
+"""The reader for each kind of file."""
+
+import csv
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import pyarrow as pa
+
+from d2gcn_pl.data.files import arrays
+from d2gcn_pl.data.files.delimited import open_bytes, read_delimited
+from d2gcn_pl.data.files.feature_lists import read_feature_lists
+from d2gcn_pl.data.files.ids import id_column
+from d2gcn_pl.data.files.locate import data_files, locate, suffix
+from d2gcn_pl.data.files.names import listing
+from d2gcn_pl.data.files.objects import network_parts
+from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.parts import Matrix, Parts
+from d2gcn_pl.data.files.table import Table
+from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.errors import InputError
+
+# What the libraries raise for a damaged file; XML parsers raise a SyntaxError.
+_DAMAGED = (
+    *(OSError, ValueError, LookupError, EOFError, SyntaxError),
+    *(BadZipFile, zlib.error, csv.Error, pa.ArrowException),
+)
+
+
+def read_parts(path: Path, options: FileOptions, split: SplitOptions) -> Parts:
+    """Read the files of the graph at ``path``."""
+    files = locate(path, options)
+    if "graph" in files:
+        with _reading(files["graph"]):
+            parts = _read_graph(files["graph"], options, split)
+    else:
+        parts = _read_tables(files.get("nodes"), files["edges"], options)
+    if "features" in files:
+        if parts.matrix is not None:
+            raise InputError(f"{parts.matrix.name} has features; remove {files['features']}.")
+        with _reading(files["features"]):
+            parts.matrix = _read_matrix(files["features"], options)
+    read = listing(f"the {role} from {file.name}" for role, file in sorted(files.items()))
+    unread = [f.name for f in data_files(path) if f not in files.values()] if path.is_dir() else []
+    parts.notes.insert(0, f"Read {read}." + (f" Did not read {listing(unread)}." if unread else ""))
+    return parts
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        if path.stat().st_size == 0:
+            raise InputError(f"{path.name} is empty; export it again.")
+        yield
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(
+            f"{path.name} is in another encoding ({error}); save it as UTF-8, or name its "
+            f"encoding, such as cp1252 or utf-16, with {flag('encoding')}."
+        ) from None
+    except _DAMAGED as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"Cannot read {path.name} ({reason}); check the file.") from error
+
+
+def _read_tables(nodes: Path | None, edges: Path, options: FileOptions) -> Parts:
+    if nodes is None:
+        return Parts(_read_table(edges, "edges", options, None))
+    table = _read_table(nodes, "nodes", options, None)
+    ids = table.text(id_column(table, options))
+    return Parts(_read_table(edges, "edges", options, ids), table)
+
+
+def _read_table(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None) -> Table:
+    with _reading(path):
+        match suffix(path):
+            case ".parquet":
+                from pyarrow import parquet
+
+                table = parquet.read_table(path)
+                return Table.of(path.name, zip(table.column_names, table.columns, strict=True))
+            case ".xlsx":
+                from d2gcn_pl.data.files.workbook import read_sheet
+
+                return read_sheet(path, role, options, ids)
+            case ".npy" if role == "nodes":
+                return arrays.node_table(path.name, {"y": np.load(path)})
+            case ".npy":
+                return arrays.edge_table(path.name, {"edge_index": np.load(path)})
+            case ".npz":
+                with np.load(path) as archive:
+                    return arrays.edge_table(path.name, archive)
+        return read_delimited(path, role, options, ids)
+
+
+def _read_matrix(path: Path, options: FileOptions) -> Matrix:
+    match suffix(path):
+        case ".json":
+            return read_feature_lists(path.name, _read_text(path, options))
+        case ".npy":
+            return arrays.as_matrix(path.name, np.load(path))
+        case ".npz":
+            with np.load(path) as archive:
+                return arrays.only_matrix(path.name, archive)
+    raise InputError(
+        f"{flag('features')} takes a .json, .npy or .npz file, not {path.name}; "
+        "put columns of features in the node table."
+    )
+
+
+def _read_graph(path: Path, options: FileOptions, split: SplitOptions) -> Parts:
+    if suffix(path) == ".npz":
+        with np.load(path) as archive:
+            return arrays.array_parts(path.name, archive, split)
+    if suffix(path) == ".xlsx":
+        from d2gcn_pl.data.files.workbook import has_sheet
+
+        return _read_tables(path if has_sheet(path, "nodes") else None, path, options)
+    return _read_network(path, options)
+
+
+def _read_network(path: Path, options: FileOptions) -> Parts:
+    import networkx as nx
+
+    try:
+        if suffix(path) == ".graphml":
+            with open_bytes(path) as stream:
+                return network_parts(path.name, nx.read_graphml(stream, force_multigraph=True))
+        # networkx refuses a repeated edge unless the file announces them.
+        text = _read_text(path, options)
+        if not re.search(r"\bmultigraph\s+\d", text):
+            text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
+        network = nx.parse_gml(text, label=None)
+    except nx.NetworkXError as error:
+        raise ValueError(error) from error
+    # In GML, a label that no two nodes share is the node's name.
+    names = nx.get_node_attributes(network, "label")
+    if len(set(map(str, names.values()))) == len(network):
+        network = nx.relabel_nodes(network, names)
+        for attributes in network.nodes.values():
+            del attributes["label"]
+    return network_parts(path.name, network)
+
+
+def _read_text(path: Path, options: FileOptions) -> str:
+    with open_bytes(path) as stream:
+        return stream.read().decode(options.encoding).removeprefix("\ufeff")

@@ -1,0 +1,129 @@
+"""The user's ids, and the node numbers that they become."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from d2gcn_pl.data.files.names import is_unnamed, listing
+from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.parts import Matrix
+from d2gcn_pl.data.files.table import Table, as_text, is_empty
+from d2gcn_pl.errors import InputError
+
+
+def id_column(nodes: Table, options: FileOptions) -> str:
+    """The column of ids: by its name, or else the first if that has none."""
+    if name := nodes.find("id_column", options):
+        return name
+    unnamed = [name for name in nodes.columns if is_unnamed(name) or not nodes.has_header]
+    if not unnamed:
+        raise InputError(
+            f"{nodes.name} has no id column, only {listing(nodes.columns)}; "
+            f"name it with {flag('id_column')}."
+        )
+    return unnamed[0]
+
+
+def sort_by_id(nodes: Table, name: str) -> Table:
+    """The rows by the length and then the text of their ids, which puts numbers in order."""
+    if not len(nodes):
+        raise InputError(f"{nodes.name} has no nodes; add a row for each.")
+    ids = nodes.text(name)
+    if pc.any(empty := is_empty(ids)).as_py():
+        nodes.refuse(name, empty, "is no id; give the node one, or remove the row")
+    keys = pa.table({"length": pc.binary_length(ids), "id": ids})
+    order = pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy()
+    nodes = replace(nodes, columns=nodes.columns | {name: ids}).take(order)
+    ids = nodes.columns[name]
+    if (repeats := pc.equal(ids[1:], ids[:-1]).to_numpy()).any():
+        at = np.flatnonzero(repeats)
+        earlier = nodes.rows[at[nodes.rows[at + 1].argmin()]]
+        problem = f"is also the id in row {earlier}; keep one row for each node"
+        nodes.refuse(name, np.r_[False, repeats], problem)
+    return nodes
+
+
+def nodes_of_edges(edges: Table, ends: list[str], matrix: Matrix | None) -> Table:
+    """A node table for a graph that has none: the ids that its features or its edges give."""
+    if matrix is not None and matrix.ids is None:
+        return Table.of(matrix.name, [("id", np.arange(matrix.values.shape[0]))])
+    columns = [as_text(pa.chunked_array([edges.columns[end].unique()])) for end in ends]
+    columns += [] if matrix is None else [matrix.ids]
+    ids = pa.chunked_array([chunk for c in columns for chunk in c.chunks], pa.string()).unique()
+    return Table.of(edges.name, [("id", ids.filter(pc.not_equal(ids, "")))])
+
+
+def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -> np.ndarray:
+    """``[2, E]`` node numbers."""
+    numbers = np.empty((2, len(edges)), np.int32)
+    for row, end in zip(numbers, ends, strict=True):
+        column = edges.columns[end]
+        if pa.types.is_integer(column.type):  # far fewer to turn into text
+            distinct = column.unique()
+            found = pc.index_in(distinct.cast(pa.string()), ids).take(pc.index_in(column, distinct))
+        else:
+            found = pc.index_in(edges.text(end), ids)
+        if found.null_count:
+            edges.refuse(
+                end,
+                found.is_null(),
+                f"is not an id in {nodes_name}; add the node or remove the edge (ids are text, so "
+                "007, 7 and 7.0 differ)",
+            )
+        row[:] = found.to_numpy()
+    return numbers
+
+
+def align(
+    matrix: Matrix, nodes: Table, ids: pa.Array, options: FileOptions, notes: list[str]
+) -> Matrix:
+    """The matrix with its rows in the order of ``nodes``, which are sorted by id."""
+    values = matrix.values
+    if matrix.ids is None:
+        return replace(matrix, values=values[_places(matrix, nodes, ids, options, notes)])
+    if len(matrix.ids) != values.shape[0]:
+        raise _miscounted(matrix, len(matrix.ids))
+    listed = Table.of(matrix.name, [("id", matrix.ids)])
+    sort_by_id(listed, "id")  # which refuses repeats
+    if not pc.all(known := pc.is_in(matrix.ids, ids)).as_py():
+        problem = f"is not an id in {nodes.name}; add the node or remove its features"
+        listed.refuse("id", pc.invert(known), problem)
+    places = pc.index_in(ids, matrix.ids.combine_chunks())
+    if places.null_count:
+        notes.append(f"{matrix.name} does not list {places.null_count:,} nodes; they get zeros.")
+        values = sp.vstack([values, sp.csr_array((1, values.shape[1]))], format="csr")
+    return replace(matrix, values=values[places.fill_null(-1).to_numpy()])
+
+
+def _places(
+    matrix: Matrix, nodes: Table, ids: pa.Array, options: FileOptions, notes: list[str]
+) -> np.ndarray:
+    """Each node's row in a matrix that has no ids."""
+    if matrix.values.shape[0] != len(ids):
+        raise _miscounted(matrix, len(ids))
+    by_id, by_row = np.arange(len(ids)), nodes.rows.argsort().argsort()
+    counted = ids.equals(pa.array(by_id).cast(pa.string()))
+    if options.features_order == "id":
+        if not counted:
+            raise InputError(
+                f"The ids in {nodes.name} are not 0 to {len(ids) - 1}, so they cannot number the "
+                f"rows of {matrix.name}; set {flag('features_order')} to row."
+            )
+        return by_id
+    if counted and options.features_order is None and not np.array_equal(by_id, by_row):
+        raise InputError(
+            f"The rows of {matrix.name} could follow the ids or the rows of {nodes.name}; "
+            f"set {flag('features_order')} to id or row."
+        )
+    notes.append(f"The rows of {matrix.name} follow those of {nodes.name}.")
+    return by_row
+
+
+def _miscounted(matrix: Matrix, count: int) -> InputError:
+    return InputError(
+        f"{matrix.name} has {matrix.values.shape[0]:,} rows of features for {count:,} nodes; "
+        "give one for each node."
+    )

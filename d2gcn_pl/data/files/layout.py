@@ -1,0 +1,112 @@
+"""Where a table starts, and whether it has a header, told from its first rows."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from d2gcn_pl.data.files.names import header_words, key, listing
+from d2gcn_pl.data.files.numbers import MISSING, NUMERIC
+from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.errors import InputError
+
+SAMPLE_ROWS = 200
+_TITLE_ROWS = 20
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The top of a table."""
+
+    start: int  # how many rows come before the data
+    names: list[str]
+    has_header: bool
+    notes: list[str]
+
+
+def usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of cells among rows that are not blank, and how many have it."""
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def is_comment(row: Row, width: int) -> bool:
+    """Whether a row is a comment. A full row that starts with an id like ``#python`` is not."""
+    return bool(row and re.match(r"#(\s|#|$)" if len(row) == width else "[#%]", row[0]))
+
+
+def find_layout(
+    name: str, rows: list[Row], role: str, options: FileOptions, ids: pa.ChunkedArray | None
+) -> Layout:
+    """Lay out the ``nodes`` or the ``edges``. The nodes' ``ids`` help to know an edge."""
+    width, _ = usual_width([row for row in rows if not is_comment(row, -1)] or rows)
+    body = [i for i, row in enumerate(rows) if any(row) and not is_comment(row, width)]
+    if not body:
+        raise InputError(f"{name} is empty; it needs a row for each of the {role}.")
+    words = header_words(role, options)
+    stated = getattr(options, f"{role}_header")
+    if stated is None and _is_edge(rows[body[0]], ids):
+        stated = False
+    header = None if stated is False else _named_row(rows, body, words, width)
+    if header is None and stated is not False:
+        full = [i for i in body if len(rows[i]) == width and sum(map(bool, rows[i])) > 1] or body
+        if stated or _looks_like_header(name, [rows[i] for i in full], role, ids):
+            header = full[0]
+    if header is None:
+        return Layout(body[0], [f"column_{i + 1}" for i in range(width)], False, [])
+    titles = [repr(" ".join(rows[i]).strip()[:40]) for i in body if i < header]
+    notes = [f"{name}: skipped {listing(titles, 3)} above the header."] if titles else []
+    names = rows[header] if header in body else _uncommented(rows[header], width)
+    return Layout(header + 1, names, True, notes)
+
+
+def _named_row(rows: list[Row], body: list[int], words: set[str], width: int) -> int | None:
+    """The row with the most of the usual names, which may be the comment just above the data."""
+    candidates = {i: rows[i] for i in body[:_TITLE_ROWS]}
+    if body[0] and len(comment := _uncommented(rows[body[0] - 1], width)) == width:
+        candidates[body[0] - 1] = comment
+    scores = {i: len(words.intersection(map(key, row))) for i, row in candidates.items()}
+    best = max(scores, key=scores.__getitem__)
+    repeated = {cell for i in body if i > best for cell in rows[i]}
+    own = words.intersection(key(cell) for cell in candidates[best] if cell not in repeated)
+    # One name could be chance: in a comment, or in a value below other full rows.
+    is_first = best in body and not any(sum(map(bool, rows[i])) == width for i in body if i < best)
+    return best if len(own) >= (1 if is_first else 2) else None
+
+
+def _looks_like_header(name: str, rows: list[Row], role: str, ids: pa.ChunkedArray | None) -> bool:
+    first, *rest = rows
+    numeric = [
+        cell
+        for cell, *below in zip(first, *rest, strict=False)
+        if 2 * sum(map(_is_number, below)) > len(below)
+    ]
+    if numeric:
+        return any(cell not in MISSING and not _is_number(cell) for cell in numeric)
+    if not set(filter(None, first)).isdisjoint(cell for row in rest for cell in row):
+        return False
+    if ids is not None:
+        return not any(_is_edge([cell], ids) for cell in first)
+    if all(map(_is_number, first)):
+        return False
+    raise InputError(
+        f"{name}: cannot tell whether {listing(map(repr, first), 4)} is a header; "
+        f"set {flag(role + '_header')} to true or false."
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.match(NUMERIC, cell))
+
+
+def _is_edge(row: Row, ids: pa.ChunkedArray | None) -> bool:
+    return ids is not None and all(pc.index(ids, cell).as_py() >= 0 for cell in row[:2])
+
+
+def _uncommented(row: Row, width: int) -> Row:
+    if len(row) == width + 1 and row[0] == "#":
+        return row[1:]
+    return [cell.lstrip("#% ") for cell in row[:1]] + row[1:]

@@ -1,0 +1,86 @@
+"""Which file of a folder holds the nodes, the edges and the features."""
+
+import re
+from pathlib import Path
+
+from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.errors import InputError
+
+TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist", ".cites", ".content"}
+TABLES = TEXT | {".parquet", ".xlsx"}
+ARRAYS = {".npy", ".npz"}
+WHOLE_GRAPHS = {".graphml", ".gml", ".npz", ".xlsx"}
+
+# For each role: its formats, and the words in its usual names, the surest first.
+_ROLES = {
+    "features": (ARRAYS | {".json"}, ["features feature feats feat x"]),
+    "edges": (TABLES | ARRAYS, ["edges edge edgelist links cites", "adjacency adj ungraph"]),
+    "nodes": (TABLES | {".npy"}, ["nodes node vertices content", "labels label target targets y"]),
+}
+_NOT_DATA = {"readme", "license", "requirements", "predictions"}
+
+
+def suffix(path: Path) -> str:
+    """The suffix that gives a file's format, in lower case and past any ``.gz``."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The files in a folder that could be part of a graph."""
+    return sorted(
+        file
+        for file in folder.iterdir()
+        if suffix(file) in TABLES | ARRAYS | WHOLE_GRAPHS | {".json"}
+        and not file.name.startswith((".", "~$"))
+        and not _words(file) & _NOT_DATA
+        and file.is_file()
+    )
+
+
+def locate(path: Path, options: FileOptions) -> dict[str, Path]:
+    """The file for each of ``nodes``, ``edges`` and ``features``, or for the whole ``graph``."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist; give a graph's folder or file.")
+    folder = path if path.is_dir() else path.parent
+    found = {role: folder / name for role in _ROLES if (name := getattr(options, role))}
+    for role, file in found.items():
+        if not file.is_file():
+            raise InputError(f"There is no file {file}; correct {flag(role)}.")
+    if path.is_dir():
+        return _search(folder, found)
+    if "edges" in found:
+        raise InputError(f"{path} is a file; with {flag('edges')}, give the graph's folder.")
+    whole = suffix(path) in WHOLE_GRAPHS and "nodes" not in found
+    return found | {"graph" if whole else "edges": path}
+
+
+def _search(folder: Path, found: dict[str, Path]) -> dict[str, Path]:
+    files = data_files(folder)
+    for role, (formats, ranks) in _ROLES.items():
+        free = [file for file in files if suffix(file) in formats and file not in found.values()]
+        for words in ranks:
+            named = [file for file in free if _words(file) & set(words.split())]
+            if named and role not in found:
+                found[role] = _only(named, f"the {role}", f"name one with {flag(role)}")
+    if "edges" in found:
+        return found
+    rest = [file for file in files if file not in found.values()]
+    whole = [file for file in rest if suffix(file) in WHOLE_GRAPHS]
+    if whole and "nodes" not in found:
+        return found | {"graph": _only(whole, "the graph", "give that file's path as the graph")}
+    if tables := [file for file in rest if suffix(file) in TABLES]:
+        return found | {"edges": _only(tables, "the edges", f"name one with {flag('edges')}")}
+    raise InputError(
+        f"{folder} has no edge list; add edges.csv, or name the file with {flag('edges')}."
+    )
+
+
+def _only(files: list[Path], what: str, remedy: str) -> Path:
+    if len(files) > 1:
+        names = ", ".join(file.name for file in files[:8])
+        raise InputError(f"In {files[0].parent}, any of {names} could hold {what}; {remedy}.")
+    return files[0]
+
+
+def _words(file: Path) -> set[str]:
+    return set(re.findall("[a-z]+", file.name.lower()))

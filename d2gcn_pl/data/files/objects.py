@@ -1,0 +1,68 @@
+"""Graphs that are already in memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import scipy.sparse as sp
+
+from d2gcn_pl.data.files.arrays import array_parts
+from d2gcn_pl.data.files.names import USUAL, key
+from d2gcn_pl.data.files.parts import Parts
+from d2gcn_pl.data.files.table import Table
+from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.errors import InputError
+
+
+def object_parts(obj: Any, split: SplitOptions) -> Parts:
+    """Read whichever kind of object this is."""
+    match obj:
+        case (pd.DataFrame() as nodes, pd.DataFrame() as edges):
+            return Parts(_frame("The edge frame", edges), _frame("The node frame", nodes, True))
+        case pd.DataFrame():
+            return Parts(_frame("The edge frame", obj))
+        case Mapping():
+            return array_parts("The dict", {k: v for k, v in obj.items() if v is not None}, split)
+    if sp.issparse(obj):
+        return array_parts("The matrix", {"adjacency": obj}, split)
+    import networkx as nx
+
+    if isinstance(obj, nx.Graph):
+        return network_parts("The networkx graph", obj)
+    raise InputError(
+        f"Cannot read a graph from a {type(obj).__name__}; give a networkx graph, a (nodes, edges) "
+        "pair of data frames, a SciPy adjacency matrix or a dict of arrays."
+    )
+
+
+def network_parts(name: str, network: Any) -> Parts:
+    """A networkx graph's attributes become columns, and its nodes' keys the ids."""
+    edges = list(network.edges(data=True))
+    ends = {"source": [str(u) for u, _, _ in edges], "target": [str(v) for _, v, _ in edges]}
+    ids = {"id": [str(node) for node in network]}
+    edge_rows, node_rows = [data for _, _, data in edges], list(network.nodes.values())
+    return Parts(
+        _attributes(f"{name} (edges)", ends, edge_rows, network.graph.get("edge_default", {})),
+        _attributes(f"{name} (nodes)", ids, node_rows, network.graph.get("node_default", {})),
+    )
+
+
+def _attributes(name: str, own: dict[str, Any], rows: list[Any], defaults: Any) -> Table:
+    columns = list(own.items())
+    for title in dict.fromkeys([*defaults, *(title for row in rows for title in row)]):
+        values = [row.get(title, defaults.get(title)) for row in rows]
+        if not any(isinstance(value, dict) for value in values):  # such as GML's drawing styles
+            columns.append((f"{title}_attribute" if key(title) in own else title, values))
+    return Table.of(name, columns)
+
+
+def _frame(name: str, frame: pd.DataFrame, needs_ids: bool = False) -> Table:
+    """Columns, after the index if it has a name or must serve as the ids."""
+    usual = " ".join(USUAL["id_column"]).split()
+    needs_ids = needs_ids and not any(key(title) in usual for title in frame)
+    index = [
+        (title or "", frame.index.get_level_values(level))
+        for level, title in enumerate(frame.index.names)
+        if (title or needs_ids) and title not in frame
+    ]
+    return Table.of(name, [*index, *frame.items()])

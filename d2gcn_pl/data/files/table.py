@@ -1,0 +1,160 @@
+"""Named columns that remember the file and rows they came from."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from d2gcn_pl.data.files.names import USUAL, is_unnamed, key, listing
+from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.errors import InputError
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns under their keys. Text is trimmed and in NFC form, and empty where missing."""
+
+    name: str
+    columns: dict[str, pa.ChunkedArray]
+    rows: Any  # each row's number as a spreadsheet shows it: a range or an array
+    has_header: bool = True
+    has_semicolons: bool = False  # as saved where the decimal mark is a comma
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, name: str, named: Iterable[tuple[Any, Any]], rows: Any = None, **rest: Any) -> Self:
+        """A table from (header, values) pairs. A column of vectors becomes a column a place."""
+        columns: dict[str, pa.ChunkedArray] = {}
+        for place, (header, values) in enumerate(named, 1):
+            for title, column in _flat(key(header) or f"unnamed_{place}", _arrow(values)):
+                if title in columns:
+                    raise InputError(f"{name} has two columns called {title}; rename one.")
+                if not (is_unnamed(title) and pc.all(is_empty(column)).as_py()):
+                    columns[title] = column
+        lengths = {title: len(column) for title, column in columns.items()}
+        if len(set(lengths.values())) > 1:
+            counts = listing(f"{length:,} for {title}" for title, length in lengths.items())
+            raise InputError(f"{name} has {counts}; give the same number of values for each.")
+        if rows is None:
+            rows = range(1, max(lengths.values(), default=0) + 1)
+        return cls(name, columns, rows, **rest)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, order: np.ndarray) -> Self:
+        """The given rows, in that order."""
+        columns = {name: column.take(order) for name, column in self.columns.items()}
+        return replace(self, columns=columns, rows=np.asarray(self.rows)[order])
+
+    def text(self, name: str) -> pa.ChunkedArray:
+        """A column as text, whatever its type."""
+        try:
+            return as_text(self.columns[name])
+        except pa.ArrowException:
+            raise InputError(
+                f"{self.name}, column {name}: cannot use values of type {self.columns[name].type}; "
+                f"give numbers or text, or list the column in {flag('ignore_columns')}."
+            ) from None
+
+    def find(self, option: str, options: FileOptions) -> str | None:
+        """The column that an option names or, if it is not set, the one with a usual name."""
+        if (given := getattr(options, option)) is not None:
+            return self.require(key(given), option)
+        for rank in USUAL[option]:
+            found = [name for name in rank.split() if name in self.columns]
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.name} has the columns {listing(found)}; choose one with {flag(option)}."
+                )
+            if found:
+                return found[0]
+        return None
+
+    def require(self, name: str, option: str) -> str:
+        """Refuse an option that names no column."""
+        if name not in self.columns:
+            raise InputError(
+                f"{self.name} has no column {name}, only {listing(self.columns)}; "
+                f"correct {flag(option)}."
+            )
+        return name
+
+    def refuse(self, name: str, faulty: Any, problem: str) -> NoReturn:
+        """Raise for the earliest cell that the mask ``faulty`` marks."""
+        at = np.flatnonzero(np.asarray(faulty))
+        first = int(at[np.asarray(self.rows)[at].argmin()])
+        value = as_text(self.columns[name][first : first + 1])[0].as_py()
+        others = f" ({len(at):,} such rows)" if len(at) > 1 else ""
+        raise InputError(
+            f"{self.name}, row {self.rows[first]}, column {name}{others}: "
+            f"{repr(value[:60]) if value else 'an empty cell'} {problem}."
+        )
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Values as text. Whole floats lose their point, as they were integers beside a gap."""
+    if pa.types.is_floating(column.type):
+        values = column.to_numpy().astype(np.float64)
+        gaps = np.isnan(values)
+        whole = np.all(gaps | ((np.floor(values) == values) & (np.abs(values) < 2**63)))
+        column = pa.chunked_array([pa.array(values, mask=gaps)])
+        column = column.cast(pa.int64(), safe=False) if whole else column
+    return column.cast(pa.string()).fill_null("")
+
+
+def is_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Which cells hold nothing."""
+    return pc.equal(column, "") if column.type == pa.string() else column.is_null(nan_is_null=True)
+
+
+def text_bytes(chunk: pa.Array) -> np.ndarray:
+    """All the bytes behind an array of text, for checks far quicker than one a cell."""
+    return np.frombuffer(chunk.buffers()[2] or b"", np.int8)
+
+
+def cleaned(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text without surrounding spaces, and with accents composed."""
+    return pa.chunked_array([_clean(chunk) for chunk in column.chunks], pa.string())
+
+
+def _clean(chunk: pa.Array) -> pa.Array:
+    lowest = text_bytes(chunk).min(initial=127)  # negative beyond ASCII
+    if lowest <= ord(" "):
+        chunk = pc.utf8_trim_whitespace(pc.utf8_rtrim(chunk, "\0"))
+    if lowest < 0:
+        marked = pc.match_substring_regex(chunk, r"[\pM\x{1160}-\x{11FF}]")
+        composed = [unicodedata.normalize("NFC", text) for text in chunk.filter(marked).to_pylist()]
+        chunk = pc.replace_with_mask(chunk, marked, pa.array(composed, pa.string()))
+    return chunk
+
+
+def _arrow(values: Any) -> pa.ChunkedArray:
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        try:
+            values = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError):  # of mixed types
+            values = pa.array(_texts(values), pa.string())
+    column = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+        return cleaned(as_text(column))
+    return column
+
+
+def _texts(values: Sequence[Any]) -> list[str]:
+    return ["" if str(value) in ("None", "nan", "<NA>") else str(value) for value in values]
+
+
+def _flat(name: str, column: pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArray]]:
+    if isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        lengths = pc.list_value_length(column).drop_null().unique()
+        if len(lengths) == 1:
+            places = range(lengths[0].as_py())
+            return [(f"{name}_{i}", _arrow(pc.list_element(column, i))) for i in places]
+    return [(name, column)]

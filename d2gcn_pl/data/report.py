@@ -1,0 +1,124 @@
+"""What ``inspect`` says about a graph."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from d2gcn_pl.data.files.names import listing
+from d2gcn_pl.graph import UNLABELLED, Graph
+
+MAX_LISTED_CLASSES = 20
+_KINDS = {
+    "flag": "0 or 1, as it is",
+    "number": "number, standardised",
+    "skewed": "number with heavy tails, as quantiles",
+    "sparse": "number that is mostly 0, as logarithms",
+    "category": "category, one-hot",
+}
+_EDGES_A_CHUNK = 2**24
+
+
+def describe(graph: Graph) -> str:
+    """What was read, how its columns were understood, and the graph's shape and classes."""
+    sections = {
+        "Reading": graph.notes,
+        "Columns": _aligned(_columns(graph.schema)),
+        "Graph": _aligned(_shape(graph)),
+        "Classes": _classes(graph),
+    }
+    return "\n\n".join(
+        "\n  ".join([title, *lines]) for title, lines in sections.items() if len(lines)
+    )
+
+
+def _aligned(pairs: list[tuple[str, str]]) -> list[str]:
+    width = max((len(name) for name, _ in pairs), default=0)
+    return [f"{name:<{width}}  {value}" for name, value in pairs]
+
+
+def _columns(schema: dict[str, Any]) -> list[tuple[str, str]]:
+    pairs = [(role, schema[role]) for role in ("id", "label", "split") if schema.get(role)]
+    matrix = schema.get("matrix") or {}
+    numbered = [{"name": f"feature {i}"} | spec for i, spec in enumerate(matrix.get("columns", ()))]
+    groups = defaultdict(list)
+    for spec in [*schema.get("columns", ()), *numbered]:
+        details = [spec["reason"]] if "reason" in spec else []
+        details += ["dates"] if spec.get("reads") == "dates" else []
+        details += [f"{len(spec['categories']):,} values"] if "categories" in spec else []
+        details += [f"{spec['missing']:,} missing"] if spec.get("missing") else []
+        detail = f" ({', '.join(details)})" if details else ""
+        groups[_KINDS.get(spec["kind"], spec["kind"])].append(spec["name"] + detail)
+    if "block" in matrix:
+        groups["sparse matrix"].append(f"{matrix['width']:,} features")
+    return pairs + [(kind, listing(names, 12)) for kind, names in groups.items()]
+
+
+def _shape(graph: Graph) -> list[tuple[str, str]]:
+    adjacency, n = graph.adjacency, graph.num_nodes
+    degree, indices = adjacency.degree.numpy(), adjacency.indices.numpy()
+    links = sp.csr_array(
+        (np.broadcast_to(1.0, len(indices)), indices, adjacency.indptr.numpy()), (n, n)
+    )
+    # The edges go both ways, so strong components are the components, and need no transpose.
+    count, component = connected_components(links, connection="strong")
+    largest = np.bincount(component).max()
+    storage = "dense"
+    if graph.x.is_sparse_csr:
+        storage = f"sparse, {len(graph.x.values()) / (n * graph.num_features):.2%} not zero"
+    weighted = "" if adjacency.weight is None else ", weighted"
+    return [
+        ("nodes", f"{n:,}"),
+        ("edges", f"{len(indices) // 2:,}, undirected{weighted}"),
+        ("features", f"{graph.num_features:,}, {storage}"),
+        (
+            "degree",
+            f"mean {degree.mean():.1f}, median {np.median(degree):,.0f}, largest {degree.max():,}; "
+            f"{np.count_nonzero(degree == 0):,} nodes have no edge",
+        ),
+        ("components", f"{count:,}; the largest has {largest:,} nodes ({largest / n:.1%})"),
+    ]
+
+
+def _classes(graph: Graph) -> list[str]:
+    y, k = graph.y.numpy(), graph.num_classes
+    labelled = y[y != UNLABELLED]
+    if len(labelled) == 0:
+        return ["No node has a label."]
+    counts = {"nodes": np.bincount(labelled, minlength=k)}
+    counts |= {name: np.bincount(y[at.numpy()], minlength=k) for name, at in graph.splits.items()}
+    largest_first = np.argsort(-counts["nodes"], kind="stable")
+    rows = [("class", "".join(f"{title:>11}" for title in [*counts, "share"]))]
+    for name, chosen in [
+        *((graph.class_names[c], [c]) for c in largest_first[:MAX_LISTED_CLASSES]),
+        (f"{k - MAX_LISTED_CLASSES:,} others", largest_first[MAX_LISTED_CLASSES:]),
+        (f"all {k:,}", largest_first),
+    ]:
+        if len(chosen):
+            cells = "".join(f"{count[chosen].sum():>11,}" for count in counts.values())
+            rows.append((name, f"{cells}{counts['nodes'][chosen].sum() / len(labelled):>11.1%}"))
+    lines = [*_aligned(rows), f"{len(y) - len(labelled):,} nodes have no label."]
+    if untrained := [graph.class_names[c] for c in np.flatnonzero(counts["train"] == 0)]:
+        lines.append(f"No training node has the class {listing(untrained)}.")
+    return lines + _homophily(graph)
+
+
+def _homophily(graph: Graph) -> list[str]:
+    """The share of edges within a class, beside what edges wired at random would give."""
+    y, indptr = graph.y.numpy(), graph.adjacency.indptr.numpy()
+    same, ends = 0, np.zeros(graph.num_classes, np.int64)
+    for start in range(0, indptr[-1], _EDGES_A_CHUNK):
+        stop = start + _EDGES_A_CHUNK
+        own = np.repeat(y, np.diff(indptr.clip(start, stop)))
+        other = y[graph.adjacency.indices[start:stop].numpy()]
+        both = (own != UNLABELLED) & (other != UNLABELLED)
+        same += int(np.count_nonzero(both & (own == other)))
+        ends += np.bincount(own[both], minlength=graph.num_classes)
+    if not (total := ends.sum()):
+        return []
+    return [
+        f"Homophily: {same / total:.1%} of the edges between labelled nodes join one class "
+        f"({np.square(ends / total).sum():.1%} by chance)."
+    ]
