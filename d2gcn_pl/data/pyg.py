@@ -52,7 +52,7 @@ def from_fields(fields: Mapping[str, Any], split: SplitOptions) -> Graph:
     splits = _own_splits(fields, num_nodes, split) or stratified_split(y, split)
 
     notes = []
-    if edge_index.shape[1] != len(adjacency.indices):
+    if edge_index.shape[1] not in (len(adjacency.indices), len(adjacency.indices) // 2):
         notes.append(
             f"Made {edge_index.shape[1]:,} listed edges into {len(adjacency.indices) // 2:,} "
             "undirected ones, with no repeats or self-loops."
@@ -117,7 +117,7 @@ def _own_splits(
             found[split] = _listed_nodes(given, name, num_nodes)
     if not found:
         return None
-    options.pick(available)
+    options.for_own_split().pick(available)
     return {split: found.get(split, torch.empty(0, dtype=torch.long)) for split in SPLIT_PREFIXES}
 
 

@@ -81,7 +81,7 @@ def _load_named(source: Source, named: catalogue.NamedSet) -> Graph:
     if source.normalize_features is None:
         source = replace(source, normalize_features=named.normalize)
     if named.own_split:
-        source = _keeping_own_split(source, named.name)
+        source = replace(source, split=source.split.for_own_split())
     files = raw_files(named, source.root)
     recipe = named.name, str(files[0].resolve())
     return _convert(
@@ -119,8 +119,7 @@ def _load_path(source: Source, schema: Schema | None) -> Graph:
 
 def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
     graph = open_store(path)
-    source = _keeping_own_split(source, f"The store {path}")
-    source.split.pick(1)
+    source.split.for_own_split().pick(1)
     made = dict(graph.schema)
     normalized = made.pop(transforms.NORMALIZED, False)
     if normalized and source.normalize_features is False:
@@ -141,6 +140,7 @@ def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
 def _read_object(source: Source, schema: Schema | None) -> Graph:
     given = source.graph
     if isinstance(given, Graph):
+        source.split.for_own_split().pick(1)
         return given if given.store else _compacted(given.validated())
     if any(kind.__module__.startswith("torch_geometric.") for kind in type(given).__mro__):
         return from_data(given, source.split)
@@ -168,13 +168,6 @@ def _prepare(graph: Graph, source: Source) -> Graph:
 def _compacted(graph: Graph) -> Graph:
     x = compact(graph.x)
     return graph if x is graph.x else replace(graph, x=x)
-
-
-def _keeping_own_split(source: Source, name: str) -> Source:
-    split = SplitOptions(index=source.split.index)
-    if split != source.split:
-        log.warning("%s keeps its own split; split.train, val and seed do not apply.", name)
-    return replace(source, split=split)
 
 
 def _not_found(given: str) -> InputError:

@@ -1,5 +1,6 @@
 """Training, validation and test nodes for graphs that bring no split."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import UNLABELLED, Split
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,13 @@ class SplitOptions:
                 f"split.train is {self.train} and split.val is {self.val}; give a training share "
                 "above 0, and shares that add up to 1 at most."
             )
+
+    def for_own_split(self) -> "SplitOptions":
+        """The options that apply to a graph with its own split, warning of any that do not."""
+        applied = SplitOptions(index=self.index)
+        if applied != self:
+            log.warning("The graph keeps its own split; split.train, val and seed do not apply.")
+        return applied
 
     def pick(self, available: int) -> int:
         """``index``, checked against the number of splits that a graph has."""

@@ -19,6 +19,9 @@ from d2gcn_pl.graph import Adjacency, Graph
 
 VERSION = 1
 MANIFEST = "d2gcn-store.json"
+ARRAYS = "indptr", "indices", "weight", "x", "x_indptr", "x_indices", "x_values", "y"
+SPLITS = "train", "val", "test"
+FILES = {MANIFEST, "ids.arrow", *(f"{name}.npy" for name in (*ARRAYS, *SPLITS, "ids"))}
 SAMPLED_BLOCKS = 16
 BLOCK_BYTES = 2**16
 
@@ -88,11 +91,6 @@ def _check_replaceable(folder: Path) -> None:
             f"Replacing the store {folder} would delete {foreign[0]}; move that out, or choose "
             "another folder."
         )
-
-
-ARRAYS = "indptr", "indices", "weight", "x", "x_indptr", "x_indices", "x_values", "y"
-SPLITS = "train", "val", "test"
-FILES = {MANIFEST, "ids.arrow", *(f"{name}.npy" for name in (*ARRAYS, *SPLITS, "ids"))}
 
 
 def _write_files(graph: Graph, folder: Path, half: bool) -> None:

@@ -23,6 +23,8 @@ def read_named(named: NamedSet, files: list[Path], split: SplitOptions) -> Graph
     """Read a set from its :func:`raw_files`."""
     try:
         fields = named.read(*files)
+    except MemoryError:
+        raise
     except Exception as error:  # a cut or wrong file can fail its parser in any way
         raise InputError(
             f"Cannot read {named.name} from {files[0].parent} ({error}); delete that folder to "

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib.npyio import NpzFile
 
 Fields = dict[str, Any]
 
@@ -59,7 +60,7 @@ def read_planetoid(*paths: Path) -> Fields:
 
 def read_attributed(path: Path) -> Fields:
     """Amazon, Coauthor and CitationFull, as PyG reads them but never dense: a word is 0 or 1."""
-    with np.load(path) as arrays:
+    with NpzFile(path) as arrays:
         words, links = (
             _csr(*(arrays[f"{matrix}_{part}"] for part in ("data", "indices", "indptr", "shape")))
             for matrix in ("attr", "adj")
@@ -69,7 +70,7 @@ def read_attributed(path: Path) -> Fields:
 
 def read_heterophilous(path: Path) -> Fields:
     """The sets of Platonov et al., each with ten splits."""
-    with np.load(path) as arrays:
+    with NpzFile(path) as arrays:
         masks = {f"{name}_mask": arrays[f"{name}_masks"].T for name in ("train", "val", "test")}
         x, y = arrays["node_features"], arrays["node_labels"]
         return {"x": x, "edge_index": arrays["edges"].T, "y": y, **masks}
@@ -88,15 +89,16 @@ def read_ogb(edges: Path, features: Path, labels: Path, *splits: Path) -> Fields
 
 def read_reddit(nodes: Path, edges: Path) -> Fields:
     """DGL's copy of Reddit, where a node's type is its split."""
-    with np.load(nodes) as arrays:
+    with NpzFile(nodes) as arrays:
         x, y, kind = arrays["feature"].astype(np.float32), arrays["label"], arrays["node_types"]
     masks = {"train_mask": kind == 1, "val_mask": kind == 2, "test_mask": kind == 3}
-    return {"x": x, "edge_index": _edges(sp.load_npz(edges)), "y": y, **masks}
+    with edges.open("rb") as file:
+        return {"x": x, "edge_index": _edges(sp.load_npz(file)), "y": y, **masks}
 
 
 def read_flickr(edges: Path, features: Path, classes: Path, roles: Path) -> Fields:
     """GraphSAINT's layout."""
-    with np.load(edges) as arrays:
+    with NpzFile(edges) as arrays:
         links = _csr(*(arrays[part] for part in ("data", "indices", "indptr", "shape")))
     x = np.load(features, mmap_mode="r")
     label, role = (json.loads(path.read_bytes()) for path in (classes, roles))

@@ -1,0 +1,119 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import networkx as nx
+import pytest
+import torch
+
+from d2gcn_pl.data import sources
+from d2gcn_pl.data.sources import Source, load_graph
+from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.data.store import write_store
+from d2gcn_pl.data.synthetic import SyntheticOptions, generate
+from d2gcn_pl.errors import InputError
+from tests.data.graphs import assert_same, random_graph
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "nodes.csv").write_text("id,label,f\na,x,1\nb,y,2\nc,x,4\nd,y,3\n")
+    (tmp_path / "edges.csv").write_text("source,target\na,b\nb,d\n")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("Corra", "did you mean Cora"),
+        ("ogb-arxiv", "did you mean ogbn-arxiv"),
+        ("synthetik", "did you mean synthetic"),
+        ("no/such/folder", "the names are Cora, CiteSeer"),
+        ("~nobody-at-all/x", "the names are"),
+        pytest.param("x" * 5000, "the names are", id="long"),
+        ("", "the names are"),
+    ],
+)
+def test_an_unknown_name_gets_suggestions(name, remedy):
+    with pytest.raises(InputError, match=remedy):
+        load_graph(Source(name))
+
+
+def test_a_name_that_hides_a_path_is_reported(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    write_store(random_graph(), "synthetic")
+    assert load_graph(Source("synthetic")).num_nodes == 3000
+    assert "write ./synthetic" in caplog.text
+    assert load_graph(Source("./synthetic")).num_nodes == 30
+
+
+def test_every_setting_of_a_cached_graph_counts(monkeypatch):
+    monkeypatch.setattr(sources, "MIN_CACHED_VALUES", 0)
+    plain = Source("Synthetic", synthetic=SyntheticOptions(100, 1))
+    assert_same(load_graph(plain), generate(plain.synthetic))
+    changes = [
+        {},
+        {"synthetic": SyntheticOptions(100, 1, seed=1)},
+        {"split": SplitOptions(seed=1)},
+        {"largest_component": True},
+        {"normalize_features": True},
+    ]
+    assert len({load_graph(replace(plain, **change)).store for change in changes}) == len(changes)
+
+
+def test_a_store_is_used_in_place_unless_it_is_transformed(tmp_path):
+    write_store(random_graph(edges=20), tmp_path)
+    assert load_graph(Source(tmp_path)).store == tmp_path
+    settings = {"largest_component": True, "normalize_features": True}
+    expected = load_graph(Source(random_graph(edges=20), **settings))
+    assert expected.num_nodes < 30
+    assert_same(load_graph(Source(str(tmp_path), **settings)), expected)
+
+
+def test_new_graphs_are_normalised_as_the_trained_one_was():
+    trained = load_graph(Source(random_graph(), normalize_features=True))
+    new = load_graph(Source(random_graph(seed=1)), trained.schema)
+    torch.testing.assert_close(new.x.abs().sum(1), torch.ones(30))
+
+
+def test_a_store_with_other_features_than_the_models_is_refused(tmp_path):
+    graph = replace(random_graph(), schema={"mean": [1]})
+    graph = load_graph(Source(graph, normalize_features=True))
+    write_store(graph, tmp_path)
+    assert load_graph(Source(tmp_path), graph.schema).store == tmp_path
+    with pytest.raises(InputError, match="not made as the model's were"):
+        load_graph(Source(tmp_path), {**graph.schema, "mean": [2]})
+    with pytest.raises(InputError, match="holds normalised features"):
+        load_graph(Source(tmp_path), {"mean": [1]})
+
+
+def test_a_graph_object_is_validated():
+    with pytest.raises(InputError, match="has label 7"):
+        load_graph(Source(replace(random_graph(), y=torch.full((30,), 7))))
+
+
+def test_a_users_files_are_read_again_once_they_change(folder):
+    source = Source(str(folder), largest_component=True)
+    first = load_graph(source)
+    assert first.ids.tolist() == ["a", "b", "d"]
+    assert load_graph(source).store == first.store
+    assert torch.equal(load_graph(source, first.schema).x, first.x)
+    (folder / "edges.csv").write_text("source,target\na,c\n")
+    assert load_graph(source).ids.tolist() == ["a", "c"]
+
+
+def test_other_objects_go_to_their_reader():
+    network = nx.path_graph(5)
+    nx.set_node_attributes(network, {node: node % 2 for node in network}, "label")
+    assert load_graph(Source(network)).adjacency.degree.tolist() == [1, 2, 2, 2, 1]
+
+
+def test_a_warm_load_imports_no_heavy_library(real_data):
+    load_graph(Source("Cora", str(real_data)))
+    script = (
+        "import sys; from d2gcn_pl.data.sources import Source, load_graph;"
+        "load_graph(Source('cora', sys.argv[1]));"
+        "print({'torch_geometric', 'pandas', 'pyarrow', 'networkx'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, real_data], text=True)
+    assert printed.strip() == "set()"

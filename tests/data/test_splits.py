@@ -1,0 +1,50 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from d2gcn_pl.data.splits import SplitOptions, stratified_split
+from d2gcn_pl.errors import InputError
+
+
+@given(st.lists(st.integers(-1, 6), max_size=60), st.floats(0.01, 0.7), st.floats(0, 0.3))
+def test_labelled_nodes_are_shared_out_class_by_class(labels, train, val):
+    y = torch.tensor(labels, dtype=torch.long)
+    splits = stratified_split(y, SplitOptions(train, val))
+    listed = [nodes.tolist() for nodes in splits.values()]
+    assert all(nodes == sorted(nodes) for nodes in listed)
+    everyone = sorted(node for nodes in listed for node in nodes)
+    assert everyone == [node for node, label in enumerate(labels) if label >= 0]
+    for label in set(labels) - {-1}:
+        counts = [int((y[nodes] == label).sum()) for nodes in splits.values()]
+        assert counts[0] >= 1
+        for count, share in zip(counts, (train, val, 1 - train - val), strict=True):
+            assert abs(count - share * labels.count(label)) <= 1.001
+
+
+def test_the_seed_decides_the_split():
+    y = torch.arange(100) % 4
+    first, again, other = (stratified_split(y, SplitOptions(seed=s))["train"] for s in (1, 1, 2))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"train": 0},
+        {"train": 0.9},
+        {"train": float("nan")},
+        {"val": -1},
+        {"seed": -1},
+        {"index": -1},
+    ],
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(InputError, match=f"split.{next(iter(options))}"):
+        SplitOptions(**options)
+
+
+def test_an_index_needs_splits_to_pick_from():
+    with pytest.raises(InputError, match="no splits of its own"):
+        stratified_split(torch.zeros(5, dtype=torch.long), SplitOptions(index=1))
