@@ -92,7 +92,7 @@ def _classes(graph: Graph) -> list[str]:
     largest_first = np.argsort(-counts["nodes"], kind="stable")
     rows = [("class", "".join(f"{title:>11}" for title in [*counts, "share"]))]
     for name, chosen in [
-        *((graph.class_names[c], [c]) for c in largest_first[:MAX_LISTED_CLASSES]),
+        *((graph.class_names[c], np.array([c])) for c in largest_first[:MAX_LISTED_CLASSES]),
         (f"{k - MAX_LISTED_CLASSES:,} others", largest_first[MAX_LISTED_CLASSES:]),
         (f"all {k:,}", largest_first),
     ]:

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +31,15 @@ def read_delimited(
     path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None
 ) -> Table:
     """Every cell as text. Blank rows and comments are all that is passed over."""
-    with io.TextIOWrapper(open_bytes(path), options.encoding, newline="") as text:
-        lines = [line.removeprefix("\ufeff") for line in islice(text, SAMPLE_ROWS)]
+    lines = _first_lines(path, options.encoding)
     delimiter = DELIMITERS[options.delimiter] if options.delimiter else _find_delimiter(lines)
     if delimiter == " " and not any('"' in line for line in lines if not line.startswith("#")):
         delimiter = _WHOLE_LINE
     records = list(_records(lines, delimiter))
     layout = find_layout(path.name, [row for _, row in records], role, options, ids)
     skip = records[layout.start - 1][0] if layout.start else 0
-    if skip == len(lines) < SAMPLE_ROWS:
+    columns: list[Any]
+    if skip == len(lines):
         columns, rows, comments = [[] for _ in layout.names], range(0), 0
     else:
         read = _read_spaced if delimiter == _WHOLE_LINE else _read_cells
@@ -56,6 +55,15 @@ def read_delimited(
     )
 
 
+def _first_lines(path: Path, encoding: str) -> list[str]:
+    lines, filled = [], 0
+    with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
+        while filled < SAMPLE_ROWS and (line := text.readline()):
+            lines.append(line.removeprefix("\ufeff"))
+            filled += not line.startswith("#") and not line.isspace()
+    return lines
+
+
 def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, Row]]:
     """Each row, after the number of its last line."""
     if delimiter == _WHOLE_LINE:
@@ -69,7 +77,7 @@ def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, Row]]:
 
 def _find_delimiter(lines: list[str]) -> str:
     lines = [line for line in lines if not line.startswith("#")] or lines
-    even_rows = {}
+    even_rows: dict[str, int] = {}
     for delimiter in DELIMITERS.values():
         if delimiter == " " and set(even_rows) - {"\t"}:
             break
@@ -129,7 +137,7 @@ def _read_cells(
         blank = blank & pc.equal(cleaned(column), "").to_numpy()
     if not (kept := ~(blank | comment)).all():
         table, rows = table.filter(kept), np.asarray(rows)[kept]
-    return table.columns, rows, int(comment.sum()) + sum("#" in row.text for row in uneven)
+    return table.columns, rows, int(comment.sum()) + sum(is_comment([r.text], -1) for r in uneven)
 
 
 def _read_spaced(
@@ -145,7 +153,7 @@ def _read_spaced(
 
 
 def _is_filler(line: str, delimiter: str) -> bool:
-    return not line.replace(delimiter, "").strip() or is_comment([line.strip()], -1)
+    return not line.replace(delimiter, "").strip() or is_comment([line], -1)
 
 
 def _ragged(path: Path, row: int, count: int, width: int) -> InputError:

@@ -22,7 +22,7 @@ def edge_columns(
     found = [usable.find(f"{role}_column", options) for role in ("source", "target", "weight")]
     rest = [name for name in usable.columns if name not in found and not is_unnamed(name)]
     *named, weight = found
-    ends = [name for name in named if name is not None]
+    ends = [name for name in dict.fromkeys(named) if name is not None]
     wanted = 2 - len(ends)
     if wanted and (len(rest) < wanted or (len(rest) > wanted and edges.has_header)):
         raise InputError(

@@ -31,7 +31,7 @@ def read_feature_lists(name: str, text: str) -> Matrix:
     shape = len(lists), columns.max(initial=0) + 1
     values = sp.csr_array((np.ones(len(columns), bool), columns, starts), shape)
     values.sum_duplicates()
-    if len(set(map(len, lists))) == 1 and 2 * values.nnz <= starts[-1] > 0:
+    if len(set(map(len, lists))) == 1 and values.nnz < 0.75 * len(columns):
         raise InputError(
             f"{name} seems to hold vectors of values, as its lists are all one length and full of "
             "repeats; list the indices of each node's features, or save the vectors as .npy."

@@ -15,7 +15,7 @@ from d2gcn_pl.data.files import arrays
 from d2gcn_pl.data.files.delimited import open_bytes, read_delimited
 from d2gcn_pl.data.files.feature_lists import read_feature_lists
 from d2gcn_pl.data.files.ids import id_column
-from d2gcn_pl.data.files.locate import data_files, locate, suffix
+from d2gcn_pl.data.files.locate import OTHER_FORMATS, data_files, locate, suffix
 from d2gcn_pl.data.files.names import listing
 from d2gcn_pl.data.files.objects import network_parts
 from d2gcn_pl.data.files.options import FileOptions, flag
@@ -95,6 +95,11 @@ def _read_table(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArra
             case ".npz":
                 with np.load(path) as archive:
                     return arrays.edge_table(path.name, archive)
+            case other if other in OTHER_FORMATS:
+                raise InputError(
+                    f"Cannot read the {role} from a {other} file ({path.name}); "
+                    "save them as CSV, Parquet or xlsx."
+                )
         return read_delimited(path, role, options, ids)
 
 

@@ -38,6 +38,12 @@ def is_comment(row: Row, width: int) -> bool:
     return bool(row and re.match(r"#(\s|#|$)" if len(row) == width else "[#%]", row[0]))
 
 
+def names_columns(rows: list[Row], role: str, options: FileOptions) -> bool:
+    """Whether a row near the top holds a usual name for a column of the nodes, or the edges."""
+    cells = (key(cell) for row in rows[:_TITLE_ROWS] for cell in row)
+    return not header_words(role, options).isdisjoint(cells)
+
+
 def find_layout(
     name: str, rows: list[Row], role: str, options: FileOptions, ids: pa.ChunkedArray | None
 ) -> Layout:
@@ -56,11 +62,15 @@ def find_layout(
         if stated or _looks_like_header(name, [rows[i] for i in full], role, ids):
             header = full[0]
     if header is None:
-        return Layout(body[0], [f"column_{i + 1}" for i in range(width)], False, [])
-    titles = [repr(" ".join(rows[i]).strip()[:40]) for i in body if i < header]
-    notes = [f"{name}: skipped {listing(titles, 3)} above the header."] if titles else []
-    names = rows[header] if header in body else _uncommented(rows[header], width)
-    return Layout(header + 1, names, True, notes)
+        start, names = body[0], [f"column_{i + 1}" for i in range(width)]
+        if width > 1 and len(body) > 1 and not any(rows[start][1:] + rows[start + 1]):
+            start = body[1]  # past a lone cell with an empty row below it
+    else:
+        start = header + 1
+        names = rows[header] if header in body else _uncommented(rows[header], width)
+    titles = [repr(" ".join(rows[i]).strip()[:40]) for i in body if i < start and i != header]
+    notes = [f"{name}: skipped {listing(titles, 3)} above the table."] if titles else []
+    return Layout(start, names, header is not None, notes)
 
 
 def _named_row(rows: list[Row], body: list[int], words: set[str], width: int) -> int | None:
@@ -79,18 +89,18 @@ def _named_row(rows: list[Row], body: list[int], words: set[str], width: int) ->
 
 def _looks_like_header(name: str, rows: list[Row], role: str, ids: pa.ChunkedArray | None) -> bool:
     first, *rest = rows
-    numeric = [
-        cell
+    # For each column of numbers, whether words stand above it.
+    worded = [
+        not _is_number(cell)
         for cell, *below in zip(first, *rest, strict=False)
-        if 2 * sum(map(_is_number, below)) > len(below)
+        if cell not in MISSING and 2 * sum(map(_is_number, below)) > len(below)
     ]
-    if numeric:
-        return any(cell not in MISSING and not _is_number(cell) for cell in numeric)
-    if not set(filter(None, first)).isdisjoint(cell for row in rest for cell in row):
-        return False
     if ids is not None:
-        return not any(_is_edge([cell], ids) for cell in first)
-    if all(map(_is_number, first)):
+        return all(worded) and not any(_is_edge([cell], ids) for cell in first[:2])
+    if worded and all(worded):
+        return True
+    recurs = not set(filter(None, first)).isdisjoint(cell for row in rest for cell in row)
+    if not any(worded) and (worded or recurs or all(map(_is_number, first))):
         return False
     raise InputError(
         f"{name}: cannot tell whether {listing(map(repr, first), 4)} is a header; "

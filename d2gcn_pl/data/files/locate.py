@@ -17,6 +17,18 @@ _ROLES = {
     "edges": (TABLES | ARRAYS, ["edges edge edgelist links cites", "adjacency adj ungraph"]),
     "nodes": (TABLES | {".npy"}, ["nodes node vertices content", "labels label target targets y"]),
 }
+OTHER_FORMATS = {
+    ".json",
+    ".jsonl",
+    ".xls",
+    ".ods",
+    ".mtx",
+    ".gexf",
+    ".pt",
+    ".pkl",
+    ".pickle",
+    ".zip",
+}
 _NOT_DATA = {"readme", "license", "requirements", "predictions"}
 
 

@@ -51,7 +51,7 @@ class Cells:
         else:
             values = self._parse(name, remedy).to_numpy()
         if (huge := np.abs(values) > 1e100).any():
-            self.table.refuse(name, huge, "is infinite or over 1e100; correct it or leave it empty")
+            self.table.refuse(name, huge, f"is infinite or over 1e100; {remedy}")
         return values
 
     def days(self, name: str, remedy: str) -> np.ndarray:

@@ -26,22 +26,33 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, name: str, named: Iterable[tuple[Any, Any]], rows: Any = None, **rest: Any) -> Self:
+    def of(
+        cls,
+        name: str,
+        named: Iterable[tuple[Any, Any]],
+        rows: Any = None,
+        has_header: bool = True,
+        **rest: Any,
+    ) -> Self:
         """A table from (header, values) pairs. A column of vectors becomes a column a place."""
         columns: dict[str, pa.ChunkedArray] = {}
         for place, (header, values) in enumerate(named, 1):
             for title, column in _flat(key(header) or f"unnamed_{place}", _arrow(values)):
                 if title in columns:
                     raise InputError(f"{name} has two columns called {title}; rename one.")
-                if not (is_unnamed(title) and pc.all(is_empty(column)).as_py()):
-                    columns[title] = column
+                columns[title] = column
+        # A separator at the end of each row leaves a column with neither a name nor values.
+        for title in reversed(list(columns)):
+            unnamed = is_unnamed(title) or (not has_header and title == next(reversed(columns)))
+            if unnamed and pc.all(is_empty(columns[title])).as_py():
+                del columns[title]
         lengths = {title: len(column) for title, column in columns.items()}
         if len(set(lengths.values())) > 1:
             counts = listing(f"{length:,} for {title}" for title, length in lengths.items())
             raise InputError(f"{name} has {counts}; give the same number of values for each.")
         if rows is None:
             rows = range(1, max(lengths.values(), default=0) + 1)
-        return cls(name, columns, rows, **rest)
+        return cls(name, columns, rows, has_header, **rest)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pyarrow as pa
 
-from d2gcn_pl.data.files.layout import SAMPLE_ROWS, Row, find_layout, is_comment
+from d2gcn_pl.data.files.layout import SAMPLE_ROWS, Row, find_layout, is_comment, names_columns
 from d2gcn_pl.data.files.names import key, listing
 from d2gcn_pl.data.files.options import FileOptions
 from d2gcn_pl.data.files.table import Table
@@ -22,8 +22,8 @@ def has_sheet(path: Path, role: str) -> bool:
 
 
 def read_sheet(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None) -> Table:
-    """The sheet named after ``role``, or else the only one in use, with every cell as text."""
-    title, rows = _cells(path, role)
+    """The sheet named after ``role``, or else the only one that holds such a table, as text."""
+    title, rows = _cells(path, role, options)
     name = f"{path.name} (sheet {title})"
     width = max(map(len, rows))
     rows = [row + [""] * (width - len(row)) for row in rows]
@@ -39,7 +39,7 @@ def read_sheet(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray
     )
 
 
-def _cells(path: Path, role: str) -> tuple[str, list[Row]]:
+def _cells(path: Path, role: str, options: FileOptions) -> tuple[str, list[Row]]:
     with (
         warnings.catch_warnings(action="ignore"),  # about styles, which are not read
         closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
@@ -53,6 +53,9 @@ def _cells(path: Path, role: str) -> tuple[str, list[Row]]:
                 used[sheet.title] = rows
     if not used:
         raise InputError(f"{path.name} is empty; it needs a row for each of the {role}.")
+    used = {
+        title: rows for title, rows in used.items() if names_columns(rows, role, options)
+    } or used
     if len(used) > 1:
         raise InputError(f"{path.name} has the sheets {listing(used)}; call the right one {role}.")
     return used.popitem()
