@@ -64,6 +64,7 @@ def load_graph(source: Source, schema: Schema | None = None) -> Graph:
     if schema is not None:
         schema = dict(schema)
         normalized = schema.pop(transforms.NORMALIZED, False)
+        schema = schema or None
         if source.normalize_features is None:
             source = replace(source, normalize_features=normalized)
     given = source.graph

@@ -102,6 +102,11 @@ def test_a_users_files_are_read_again_once_they_change(folder):
     assert load_graph(source).ids.tolist() == ["a", "c"]
 
 
+def test_files_can_follow_a_model_that_was_not_trained_on_files(folder):
+    trained = load_graph(Source(random_graph(), normalize_features=True))
+    assert load_graph(Source(folder), trained.schema).schema["rows_normalized"]
+
+
 def test_other_objects_go_to_their_reader():
     network = nx.path_graph(5)
     nx.set_node_attributes(network, {node: node % 2 for node in network}, "label")

@@ -60,7 +60,7 @@ def read_planetoid(*paths: Path) -> Fields:
 
 def read_attributed(path: Path) -> Fields:
     """Amazon, Coauthor and CitationFull, as PyG reads them but never dense: a word is 0 or 1."""
-    with NpzFile(path) as arrays:
+    with path.open("rb") as file, NpzFile(file) as arrays:
         words, links = (
             _csr(*(arrays[f"{matrix}_{part}"] for part in ("data", "indices", "indptr", "shape")))
             for matrix in ("attr", "adj")
@@ -70,7 +70,7 @@ def read_attributed(path: Path) -> Fields:
 
 def read_heterophilous(path: Path) -> Fields:
     """The sets of Platonov et al., each with ten splits."""
-    with NpzFile(path) as arrays:
+    with path.open("rb") as file, NpzFile(file) as arrays:
         masks = {f"{name}_mask": arrays[f"{name}_masks"].T for name in ("train", "val", "test")}
         x, y = arrays["node_features"], arrays["node_labels"]
         return {"x": x, "edge_index": arrays["edges"].T, "y": y, **masks}
@@ -89,7 +89,7 @@ def read_ogb(edges: Path, features: Path, labels: Path, *splits: Path) -> Fields
 
 def read_reddit(nodes: Path, edges: Path) -> Fields:
     """DGL's copy of Reddit, where a node's type is its split."""
-    with NpzFile(nodes) as arrays:
+    with nodes.open("rb") as file, NpzFile(file) as arrays:
         x, y, kind = arrays["feature"].astype(np.float32), arrays["label"], arrays["node_types"]
     masks = {"train_mask": kind == 1, "val_mask": kind == 2, "test_mask": kind == 3}
     with edges.open("rb") as file:
@@ -98,7 +98,7 @@ def read_reddit(nodes: Path, edges: Path) -> Fields:
 
 def read_flickr(edges: Path, features: Path, classes: Path, roles: Path) -> Fields:
     """GraphSAINT's layout."""
-    with NpzFile(edges) as arrays:
+    with edges.open("rb") as file, NpzFile(file) as arrays:
         links = _csr(*(arrays[part] for part in ("data", "indices", "indptr", "shape")))
     x = np.load(features, mmap_mode="r")
     label, role = (json.loads(path.read_bytes()) for path in (classes, roles))
