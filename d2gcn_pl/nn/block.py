@@ -1,0 +1,82 @@
+"""The two normalised matrices that a layer aggregates with."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.nn.sparse import SparseMatrix
+
+Edges = Any
+"""``[2, E]`` sources and targets, or the transposed adjacency matrix (``adj_t``, as in PyG) as a
+sparse torch tensor or a ``torch_sparse.SparseTensor``."""
+
+
+class Block:
+    """Entries ``1 / √(d_i d_j)``, with a row for each node i that the layer computes.
+
+    ``neighbors`` includes the self-loops. In a mini-batch the rows' nodes are the first columns.
+    """
+
+    def __init__(self, neighbors: SparseMatrix, negatives: SparseMatrix | None) -> None:
+        self.neighbors = neighbors
+        self.negatives = negatives
+
+    @classmethod
+    def from_edges(
+        cls,
+        x: Tensor,
+        edges: Edges,
+        negatives: Edges | None,
+        weight: Tensor | None,
+        degree: Tensor | None,
+    ) -> Self:
+        """Normalise a graph on the rows of ``x`` as ``GCNConv`` does. See :class:`D2GCNConv`."""
+        size, dtype = x.shape[0], torch.promote_types(x.dtype, torch.float32)
+        source, target, stored = _unpack(edges, size, "edge_index")
+        weight = stored if weight is None else weight
+        weight = (torch.ones_like(source) if weight is None else weight).to(dtype)
+
+        is_loop = source == target
+        loops = weight.new_ones(size).index_put((source[is_loop],), weight[is_loop])
+        source, target, weight = source[~is_loop], target[~is_loop], weight[~is_loop]
+        present = weight.new_zeros(size).index_add(0, target, weight)
+        if degree is not None:
+            weight = weight * degree[target] / present[target]
+        total = loops + (present if degree is None else degree)
+        scale = total.where(total > 0, torch.inf).rsqrt()
+
+        def normalised(rows: Tensor, columns: Tensor, values: Tensor | int) -> SparseMatrix:
+            values = values * scale[rows] * scale[columns]
+            return SparseMatrix.from_entries(rows, columns, values, size)
+
+        nodes = torch.arange(size, device=source.device)
+        neighbors = normalised(
+            torch.cat([target, nodes]), torch.cat([source, nodes]), torch.cat([weight, loops])
+        )
+        if negatives is None:
+            return cls(neighbors, None)
+        source, target, _ = _unpack(negatives, size, "neg_edge_index")
+        return cls(neighbors, normalised(target, source, 1))
+
+    def to(self, device: torch.device) -> "Block":
+        negatives = None if self.negatives is None else self.negatives.to(device)
+        return Block(self.neighbors.to(device), negatives)
+
+
+def _unpack(edges: Edges, size: int, name: str) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Sources, targets and any stored weights."""
+    if not isinstance(edges, Tensor):
+        target, source, weight = edges.coo()
+    elif edges.layout != torch.strided:
+        coo = edges.to_sparse_coo().coalesce()
+        (target, source), weight = coo.indices(), coo.values()
+    elif edges.dim() == 2 and len(edges) == 2 and not edges.is_floating_point():
+        source, target, weight = edges[0].long(), edges[1].long(), None
+    else:
+        raise InputError(f"{name} has shape {list(edges.shape)}; give integers of shape [2, E].")
+    ends = torch.cat([source, target])
+    if len(outside := ends[(ends < 0) | (ends >= size)]):
+        raise InputError(f"{name} names node {int(outside[0])}, but x has only {size} rows.")
+    return source, target, weight

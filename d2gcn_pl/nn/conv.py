@@ -1,0 +1,110 @@
+"""The D2GCN layer."""
+
+import torch
+from torch import Tensor, nn
+
+from d2gcn_pl.errors import require_range
+from d2gcn_pl.nn.block import Block, Edges
+from d2gcn_pl.nn.sparse import Rows, as_rows, linear
+
+Messages = tuple[Tensor, Tensor]
+"""What each node sends as a neighbour, and as a negative: one tensor if the weights are shared."""
+
+
+class D2GCNConv(nn.Module):
+    """The layer of Duan et al., "Learning from the Dark" (AAAI 2022), eq. 9::
+
+        out_i = Σ_{j ∈ N(i) ∪ {i}} Θ x_j / √(d_i d_j)  −  ω Σ_{j ∈ Neg(i)} Θ' x_j / √(d_i d_j)
+
+    d counts a node's neighbours and its self-loop. Without negatives this is PyG's ``GCNConv``,
+    whose parameters have the same names.
+
+    Args:
+        in_channels: the width of the input.
+        out_channels: the width of the output.
+        omega: ω, or its starting value.
+        learn_omega: whether ω is a parameter.
+        shared_weights: Θ' = Θ, as printed. With nearby negatives, learn Θ' apart instead.
+        bias: add a learned bias after aggregating.
+        identity_share: use ``s·I + (1 − s)·Θ`` for Θ and Θ', as GCNII does. Needs equal widths.
+    """
+
+    omega: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        omega: float = 0.1,
+        learn_omega: bool = False,
+        shared_weights: bool = True,
+        bias: bool = True,
+        identity_share: float = 0.0,
+    ) -> None:
+        super().__init__()
+        require_range("in_channels", in_channels, 1)
+        require_range("identity_share", identity_share, 0, int(in_channels == out_channels))
+        self.initial_omega = omega
+        self.identity_share = identity_share
+        self.lin = nn.Linear(in_channels, out_channels, bias=False)
+        self.neg_lin = None if shared_weights else nn.Linear(in_channels, out_channels, bias=False)
+        self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
+        if learn_omega:
+            self.omega = nn.Parameter(torch.empty(()))
+        else:
+            self.register_buffer("omega", torch.empty(()))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.lin.weight)
+        if self.neg_lin is not None:
+            nn.init.xavier_uniform_(self.neg_lin.weight)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+        nn.init.constant_(self.omega, self.initial_omega)
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Edges,
+        neg_edge_index: Edges | None = None,
+        edge_weight: Tensor | None = None,
+        degree: Tensor | None = None,
+    ) -> Tensor:
+        """Map ``[N, in_channels]`` to ``[N, out_channels]``.
+
+        Args:
+            x: dense or sparse.
+            edge_index: ``[2, E]``, or ``adj_t`` as a sparse torch tensor or a ``SparseTensor``.
+            neg_edge_index: messages from negatives to the nodes that drew them, in the same forms.
+            edge_weight: ``[E]``.
+            degree: ``[N]``, for a sampled sub-graph: each node's degree in the whole graph, without
+                its self-loop. It normalises, and scales the sampled neighbours' sum up to all.
+        """
+        block = Block.from_edges(x, edge_index, neg_edge_index, edge_weight, degree)
+        messages = self.messages(as_rows(x), block.negatives is not None)
+        return self.add_bias(self.aggregate(messages, block))
+
+    def messages(self, x: Rows, negatives: bool) -> Messages:
+        """Θx, and Θ'x if there are ``negatives``."""
+        sent = self._transform(x, self.lin)
+        if self.neg_lin is None or not negatives:
+            return sent, sent
+        return sent, self._transform(x, self.neg_lin)
+
+    def aggregate(self, messages: Messages, block: Block) -> Tensor:
+        """Eq. 9 for the block's rows. Each channel is summed on its own."""
+        out = block.neighbors @ messages[0]
+        if block.negatives is None:
+            return out
+        return out.addcmul(block.negatives @ messages[1], self.omega, value=-1)
+
+    def add_bias(self, out: Tensor) -> Tensor:
+        return out if self.bias is None else out + self.bias
+
+    def _transform(self, x: Rows, lin: nn.Linear) -> Tensor:
+        weight: Tensor = lin.weight
+        if self.identity_share:
+            identity = torch.eye(len(weight), dtype=weight.dtype, device=weight.device)
+            weight = weight.lerp(identity, self.identity_share)
+        return linear(x, weight, lin.bias)

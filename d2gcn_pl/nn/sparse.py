@@ -1,0 +1,121 @@
+"""A sparse matrix whose product with a dense one is fast in both directions."""
+
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Pattern:
+    """Where the entries of a CSR matrix are. Matrices that share it share its transpose."""
+
+    def __init__(self, indptr: Tensor, columns: Tensor, width: int) -> None:
+        dtype = torch.int32 if max(len(columns), width) < 2**31 else torch.int64
+        self.indptr = indptr.to(dtype)
+        self.columns = columns.to(dtype)
+        self.width = width
+        self._transposed: tuple[Pattern, Tensor] | None = None
+
+    @classmethod
+    def sorting(cls, rows: Tensor, columns: Tensor, height: int, width: int) -> tuple[Self, Tensor]:
+        """The pattern of entries in any order, and the order that sorts them by row."""
+        rows, order = rows.sort(stable=True)
+        starts = torch.arange(height + 1, dtype=rows.dtype, device=rows.device)
+        return cls(torch.searchsorted(rows, starts), columns.index_select(0, order), width), order
+
+    @property
+    def height(self) -> int:
+        return len(self.indptr) - 1
+
+    def rows(self) -> Tensor:
+        """The row of each entry."""
+        return torch.repeat_interleave(self.indptr.diff(), output_size=len(self.columns))
+
+    def transposed(self) -> tuple["Pattern", Tensor]:
+        """The transpose's pattern, and where each of its entries is in this one."""
+        if self._transposed is None:
+            self._transposed = Pattern.sorting(self.columns, self.rows(), self.width, self.height)
+        return self._transposed
+
+
+class SparseMatrix:
+    """A CSR matrix. ``matrix @ dense`` is differentiable in the values and in ``dense``."""
+
+    def __init__(self, pattern: Pattern, values: Tensor) -> None:
+        self.pattern = pattern
+        self.values = values
+        self._transposed: SparseMatrix | None = None
+
+    @classmethod
+    def from_torch(cls, matrix: Tensor) -> Self:
+        csr = matrix.to_sparse_csr()
+        return cls(Pattern(csr.crow_indices(), csr.col_indices(), csr.shape[1]), csr.values())
+
+    @classmethod
+    def from_entries(cls, rows: Tensor, columns: Tensor, values: Tensor, size: int) -> Self:
+        """A square matrix from entries in any order. Repeated entries add up."""
+        pattern, order = Pattern.sorting(rows, columns, size, size)
+        return cls(pattern, values[order])
+
+    def transposed(self) -> "SparseMatrix":
+        if self._transposed is None:
+            pattern, order = self.pattern.transposed()
+            self._transposed = SparseMatrix(pattern, self.values.detach().index_select(0, order))
+        return self._transposed
+
+    def to(self, device: torch.device) -> "SparseMatrix":
+        if self.values.device == device:
+            return self
+        old = self.pattern
+        pattern = Pattern(old.indptr.to(device), old.columns.to(device), old.width)
+        return SparseMatrix(pattern, self.values.to(device))
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        if len(dense) != self.pattern.width:
+            raise ValueError(f"Cannot multiply {self.pattern.width} columns by {len(dense)} rows.")
+        return _Product.apply(self.values, dense, self)
+
+
+class _Product(torch.autograd.Function):
+    """The product as an embedding bag, which beats torch's CSR product on the CPU, takes every
+    dtype and sums in a fixed order. Its own backward pass would sort the entries at every call."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, dense: Tensor, matrix: SparseMatrix) -> Tensor:
+        ctx.matrix = matrix
+        ctx.save_for_backward(dense if values.requires_grad else None)
+        return F.embedding_bag(
+            matrix.pattern.columns,
+            dense.detach().contiguous(),
+            matrix.pattern.indptr,
+            mode="sum",
+            per_sample_weights=values.detach().to(dense.dtype),
+            include_last_offset=True,
+        )
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (dense,), pattern = ctx.saved_tensors, ctx.matrix.pattern
+        by_values = by_dense = None
+        if ctx.needs_input_grad[0]:
+            by_values = (grad[pattern.rows()] * dense[pattern.columns]).sum(1)
+        if ctx.needs_input_grad[1]:
+            by_dense = ctx.matrix.transposed() @ grad
+        return by_values, by_dense, None
+
+
+Rows = Tensor | SparseMatrix
+"""A layer's input: one row a node."""
+
+
+def as_rows(x: Tensor) -> Rows:
+    return x if x.layout == torch.strided else SparseMatrix.from_torch(x)
+
+
+def linear(x: Rows, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``F.linear`` for rows that may be sparse, or stored in another precision."""
+    if isinstance(x, Tensor):
+        return F.linear(x.to(weight.dtype), weight, bias)
+    out = x @ weight.T
+    return out if bias is None else out + bias
