@@ -14,7 +14,9 @@ from d2gcn_pl.negatives.sampler import Sampler
 class PooledSampler(Sampler):
     """A sampler that first narrows each node's non-neighbours to a pool of candidates."""
 
-    def __init__(self, pool: PoolKind, pool_size: int, path_length: int, max_negatives: int) -> None:
+    def __init__(
+        self, pool: PoolKind, pool_size: int, path_length: int, max_negatives: int
+    ) -> None:
         super().__init__(max_negatives)
         if pool not in get_args(PoolKind):
             raise InputError(f"pool is {pool!r}; choose one of {get_args(PoolKind)}.")

@@ -14,10 +14,10 @@ class Features:
     """``[N, F]`` rows, dense or sparse, as the kernels read them. Make one and keep it.
 
     Dense float32 and float16 rows and float32 CSR rows are used in place, so they may be
-    memory-mapped. Anything else is converted.
+    memory-mapped. Anything else is converted. Give ``nonnegative`` if it is known, to save a scan.
     """
 
-    def __init__(self, x: Tensor) -> None:
+    def __init__(self, x: Tensor, nonnegative: bool | None = None) -> None:
         if x.dim() != 2:
             raise ValueError(f"x has shape {list(x.shape)}; it must be [N, F].")
         x = x.detach()
@@ -25,6 +25,8 @@ class Features:
             self.x = x.to_sparse_csr().float()
         else:
             self.x = (x if x.dtype == torch.float16 else x.float()).contiguous()
+        if nonnegative is not None:
+            self.nonnegative = nonnegative
 
     @cached_property
     def nonnegative(self) -> bool:
@@ -43,6 +45,17 @@ class Features:
         return members.int().contiguous()
 
 
+def set_sizes(sizes: Tensor | None, members: Tensor) -> Tensor:
+    """The checked size of each set of nodes, which must end before its padding starts."""
+    sizes = problem_sizes(sizes, members)
+    if members.numel() and members.min() < 0:
+        places = torch.arange(members.shape[1], dtype=sizes.dtype, device=sizes.device)
+        if (wrong := (members < 0) & (places < sizes[:, None])).count_nonzero():
+            at = int(wrong.nonzero()[0, 0])
+            raise ValueError(f"Set {at} has padding among its {sizes[at]} nodes; give its size.")
+    return sizes
+
+
 def cosine_kernel(
     features: Features, members: Tensor, sizes: Tensor | None = None, backend: Backend = "auto"
 ) -> Tensor:
@@ -59,4 +72,4 @@ def cosine_kernel(
     """
     members = features.check_members(members)
     kernel = implementation(__name__, backend, members.device, members.shape[1]).cosine_kernel
-    return kernel(features, members, problem_sizes(sizes, members))
+    return kernel(features, members, set_sizes(sizes, members))

@@ -33,7 +33,9 @@ class Rows(NamedTuple):
 def rows_of(features: Features) -> Rows:
     x = features.x
     if x.is_sparse_csr:
-        return Rows(x.values().numpy(), x.crow_indices().numpy(), x.col_indices().numpy(), x.size(1))
+        return Rows(
+            x.values().numpy(), x.crow_indices().numpy(), x.col_indices().numpy(), x.size(1)
+        )
     values = x.view(torch.int16) if x.dtype == torch.float16 else x
     nothing = np.zeros(0, np.int32)
     return Rows(values.numpy().reshape(-1), nothing, nothing, x.size(1))

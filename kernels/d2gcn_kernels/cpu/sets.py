@@ -10,7 +10,7 @@ EMPTY = -1
 
 @routine
 def table_size(most: int) -> int:
-    """The length of a hash table for up to ``most`` keys: a power of two, at most a quarter full."""
+    """A hash table's length for ``most`` keys: a power of two, at most a quarter full."""
     size = 4
     while size < 4 * most:
         size *= 2

@@ -1,0 +1,89 @@
+"""Fitting in with whatever started this process: a shell, Lightning, torchrun or SLURM."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import joblib
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.plugins.environments import LightningEnvironment
+
+from d2gcn_pl.errors import InputError
+
+
+def join(trainer: Trainer) -> None:
+    """Check the launch, and take this rank's share of the CPUs."""
+    check_launch(trainer.num_devices, trainer.num_nodes, dict(os.environ))
+    if "OMP_NUM_THREADS" not in os.environ:
+        threads = min(threads_for_rank(trainer.num_devices), torch.get_num_threads())
+        torch.set_num_threads(threads)
+        if trainer.num_devices > 1:
+            os.environ["OMP_NUM_THREADS"] = str(threads)  # for the ranks that Lightning starts
+    if _started_by_lightning(trainer):
+        threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
+
+
+def check_launch(devices: int, nodes: int, environment: dict[str, str]) -> None:
+    """Refuse a launch whose processes would wait for ranks that nobody starts."""
+    wanted = f"trainer.devices {devices} × trainer.num_nodes {nodes} needs {devices * nodes}"
+    interactive = environment.get("SLURM_JOB_NAME") in ("bash", "interactive")
+    if "TORCHELASTIC_RUN_ID" in environment:
+        started, local = int(environment["WORLD_SIZE"]), int(environment["LOCAL_WORLD_SIZE"])
+        if (started, local) != (devices * nodes, devices):
+            raise InputError(
+                f"torchrun started {started} processes, {local} on this node, but {wanted}; set "
+                f"--trainer.devices {local} --trainer.num_nodes {started // local}."
+            )
+    elif "SLURM_NTASKS" in environment and not interactive:
+        tasks, hosts = int(environment["SLURM_NTASKS"]), int(environment.get("SLURM_NNODES", nodes))
+        if (tasks, hosts) != (devices * nodes, nodes):
+            raise InputError(
+                f"SLURM gives {tasks} tasks on {hosts} nodes, but {wanted}; make --ntasks-per-node "
+                "equal trainer.devices, and --nodes equal trainer.num_nodes."
+            )
+        in_script = environment.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in environment
+        if tasks > 1 and in_script:
+            raise InputError(f"Only one of the {tasks} tasks is running; start them with srun.")
+    elif nodes > 1 and "MASTER_ADDR" not in environment:
+        raise InputError(
+            f"trainer.num_nodes is {nodes}, but nothing starts the other nodes; use torchrun or "
+            "srun, or set MASTER_ADDR, MASTER_PORT and NODE_RANK on each."
+        )
+
+
+def threads_for_rank(devices: int) -> int:
+    """A rank's CPUs: SLURM's grant, or its share of those that affinity and cgroups allow."""
+    allowed = joblib.cpu_count()
+    if granted := int(os.environ.get("SLURM_CPUS_PER_TASK", 0)):
+        ranks_in_task = 1 if int(os.environ.get("SLURM_NTASKS", 1)) > 1 else devices
+        return max(min(granted, allowed) // ranks_in_task, 1)
+    return max(allowed // devices, 1)
+
+
+def leave(trainer: Trainer, reason: signal.Signals) -> int:
+    """After a stop at a safe point: requeue if SLURM asked for that, and return the exit status."""
+    if trainer.is_global_zero:
+        print(f"Stopped by {reason.name}; run the same command to resume.", file=sys.stderr)
+        job = os.environ.get("SLURM_JOB_ID")
+        if reason.name == "SIGUSR1" and job and shutil.which("scontrol"):
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            subprocess.run(["scontrol", "requeue", job], check=False)
+    trainer.strategy.barrier()  # a launcher ends all ranks at the first exit
+    # At any other status from a rank that Lightning started, its watcher kills rank 0.
+    return 0 if _started_by_lightning(trainer) else 128 + reason
+
+
+def _started_by_lightning(trainer: Trainer) -> bool:
+    environment = getattr(trainer.strategy, "cluster_environment", None)
+    return isinstance(environment, LightningEnvironment) and environment.local_rank() > 0
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)

@@ -1,0 +1,48 @@
+"""Choosing a subcommand, and turning what goes wrong into one line and an exit status."""
+
+import argparse
+import os
+import sys
+import time
+from importlib import import_module
+
+from d2gcn_pl import __version__
+from d2gcn_pl.errors import InputError
+
+COMMANDS = {
+    "fit": ("fit", "train, or resume a run; then test the best epoch"),
+    "validate": ("evaluate", "score a checkpoint on the validation nodes"),
+    "test": ("evaluate", "score a checkpoint on the test nodes"),
+    "predict": ("predict", "write a checkpoint's prediction for every node"),
+    "inspect": ("inspect", "describe a graph, and the memory that training needs"),
+    "convert": ("convert", "write a graph as a memory-mapped store"),
+}
+_SECONDS_FOR_RANK_ZERO = 10
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Run ``python -m d2gcn_pl``, and return the exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        "python -m d2gcn_pl",
+        description="Classify a graph's nodes with D2GCN and exact DPP negatives.",
+        epilog="Each command has its own --help.",
+    )
+    parser.add_argument("--version", action="version", version=f"d2gcn_pl {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(argv[:1]).command
+    try:
+        module = import_module(f"d2gcn_pl.cli.{COMMANDS[command][0]}")
+        return module.main(command, argv[1:]) or 0
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        # Rank 0 usually has the same error or its cause, and its exit ends the other ranks.
+        if any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID")):
+            time.sleep(_SECONDS_FOR_RANK_ZERO)
+        if not isinstance(error, InputError | OSError):
+            raise
+        print("error:", " ".join(str(error).split()), file=sys.stderr)
+        return 1

@@ -1,0 +1,140 @@
+"""Flags and configs, parsed by LightningCLI into a trainer, a model and a data module."""
+
+import difflib
+import logging
+import re
+import warnings
+from typing import Any, Literal, NoReturn
+
+import torch
+import yaml
+from jsonargparse import Namespace
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from d2gcn_pl.cli import cluster
+from d2gcn_pl.cli.main import COMMANDS
+from d2gcn_pl.data.module import GraphDataModule
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
+from d2gcn_pl.training.module import D2GCNModule
+from d2gcn_pl.training.progress import RunProgress
+
+TRAINER_DEFAULTS = {
+    "devices": 1,
+    "max_epochs": 500,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 1,
+    "enable_model_summary": False,
+}
+_NEEDLESS_WARNINGS = (
+    "LightningCLI's args parameter",
+    "Sparse CSR tensor support is in beta",
+    "Sparse invariant checks are implicitly disabled",
+    "`torch.jit.script` is deprecated",
+    "`isinstance\\(treespec, LeafSpec\\)` is deprecated",
+    "You're resuming from a checkpoint that ended before the epoch ended",  # our loader does resume
+    "Total length of `list` across ranks is zero",  # a graph with no validation nodes
+    "Using `DistributedSampler` with the dataloaders",
+    "The `srun` command is available",
+    "Embedding dir exists",
+)
+
+
+class Parser(LightningArgumentParser):
+    """Raises each mistake as one message, in place of pages of usage."""
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        cause: BaseException | None = ex
+        while cause is not None and not isinstance(cause, InputError):
+            cause = cause.__cause__
+        if cause is not None:
+            raise cause
+        words = [word for word in re.findall(r"[\w.]{3,}", message) if not word.isdigit()]
+        group = re.search(r"Group '([\w.]+)'.*option '([\w.]+)'", message)
+        keys = [action.dest for action in self._actions]
+        guesses = [".".join(group.groups())] if group else [w for w in words if w not in keys]
+        close = [key for word in guesses for key in difflib.get_close_matches(word, keys, 1, 0.85)]
+        remedy = f"did you mean {close[0]}?" if close else "see --help."
+        raise InputError(f"{message.rstrip('.')}; {remedy}") from ex
+
+
+class Command(LightningCLI):
+    """A subcommand's settings. The trainer is made later, once the run's folder is known."""
+
+    model: D2GCNModule
+    datamodule: GraphDataModule
+
+    def __init__(self, name: str, args: list[str]) -> None:
+        self.name = name
+        for text in _NEEDLESS_WARNINGS:
+            warnings.filterwarnings("ignore", f".*{text}")
+        for library in ("pytorch_lightning", "lightning_fabric"):
+            logging.getLogger(library).setLevel(logging.WARNING)
+        super().__init__(
+            D2GCNModule,
+            GraphDataModule,
+            save_config_callback=None,
+            trainer_defaults=TRAINER_DEFAULTS,
+            seed_everything_default=0,
+            parser_class=Parser,
+            parser_kwargs={"prog": f"python -m d2gcn_pl {name}", "description": COMMANDS[name][1]},
+            args=args,
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--format_version", type=Literal[1], default=1, help="The version of the config format."
+        )
+        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to load.")
+
+    def instantiate_classes(self) -> None:
+        try:
+            self.config_init = self.parser.instantiate_classes(self.config)
+        except ValueError as error:
+            self.parser.error(str(error), error)
+        self.model, self.datamodule = self.config_init["model"], self.config_init["data"]
+
+    def settings(self, config: Namespace | None = None) -> dict[str, Any]:
+        """Every setting, as plain data."""
+        return yaml.safe_load(self.parser.dump(config or self.config, skip_none=False))
+
+    def build_trainer(self, callbacks: list[Callback], **defaults: Any) -> Trainer:
+        """The user's trainer with our callbacks, and ``defaults`` for what they left unset."""
+        given = dict(self.config_init["trainer"].items())
+        given |= {key: value for key, value in defaults.items() if given[key] in (None, True)}
+        callbacks = [*_as_list(given["callbacks"]), *callbacks]
+        has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        if given["enable_progress_bar"] is not False and not has_bar:
+            callbacks.append(RunProgress())
+        if given["accelerator"] == "auto" and not torch.cuda.is_available():
+            given["accelerator"] = "cpu"  # never MPS, which lacks float64
+        given |= {
+            "callbacks": callbacks,
+            "plugins": [*_as_list(given["plugins"]), SafeCheckpointIO()],
+            "enable_checkpointing": True,  # which leaves checkpoints to our callback
+        }
+        try:
+            trainer = Trainer(**given)
+        except (MisconfigurationException, ValueError) as error:
+            raise InputError(f"The trainer's settings cannot be used: {error}") from error
+        self.datamodule.check_ranks(trainer.num_devices * trainer.num_nodes)
+        cluster.join(trainer)
+        return trainer
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
+    """The dotted keys of ``old`` whose values differ in ``new``, with both values."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        changes = (differences(old[k], new.get(k), f"{key}.{k}".lstrip(".")) for k in old)
+        return {key: pair for change in changes for key, pair in change.items()}
+    return {} if old == new else {key: (old, new)}

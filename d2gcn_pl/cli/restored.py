@@ -1,0 +1,60 @@
+"""Commands that work on a checkpoint, whose settings are their defaults."""
+
+from pathlib import Path
+
+from pytorch_lightning import Trainer
+from pytorch_lightning.cli import ArgsType, LightningArgumentParser
+
+from d2gcn_pl.cli.parser import Command, differences
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.negatives.spec import from_spec
+from d2gcn_pl.training.checkpoint_format import own_part, read_checkpoint
+from d2gcn_pl.training.checkpoints import Resumable
+
+
+class Restored(Command):
+    """Flags for the data and the trainer are honoured. Those that change the model are refused.
+
+    Attributes:
+        same_data: whether the data settings are still the checkpoint's.
+    """
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
+        assert isinstance(args, list)
+        first = parser.parse_args([arg for arg in args if arg != "--print_config"])
+        if first.ckpt_path is None:
+            raise InputError(
+                f"{self.name} needs a model; give --ckpt_path RUN/checkpoints/best.ckpt."
+            )
+        self.path = Path(first.ckpt_path).expanduser()
+        self.checkpoint = checkpoint = read_checkpoint(self.path)
+        data = dict(checkpoint["datamodule_hyper_parameters"])
+        if data["negatives"] is not None:
+            from_spec(data["negatives"])  # refuses anything but a sampler
+        saved = {
+            "seed_everything": data.pop("seed"),
+            "model": dict(checkpoint["hyper_parameters"]),
+            "data": data,
+            "trainer": {"precision": own_part(checkpoint)["precision"]},
+        }
+        restored = parser.parse_object(saved)
+        before = self.settings(restored)
+        self.config = parser.parse_args(args, restored)
+        after = self.settings()
+        # A run's own config may be given too. It leaves the model's sizes to the graph.
+        for size in ("in_channels", "out_channels"):
+            if after["model"][size] is None:
+                after["model"][size] = self.config.model[size] = before["model"][size]
+        for key, (old, new) in differences(before["model"], after["model"]).items():
+            raise InputError(
+                f"model.{key} is {new}, but the checkpoint was trained with {old}; leave the flag "
+                "out, or train again."
+            )
+        self.same_data = all(before[key] == after[key] for key in ("data", "seed_everything"))
+
+    def restore(self) -> Trainer:
+        """Give the model its weights, and return a trainer to run it."""
+        self.model.on_load_checkpoint(self.checkpoint)
+        self.model.load_state_dict(self.checkpoint["state_dict"])
+        self.datamodule.read_as(self.model.schema)
+        return self.build_trainer([Resumable(None)], logger=False)

@@ -1,0 +1,83 @@
+"""A run's folder: its config, checkpoints, events and metrics."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from d2gcn_pl.atomic import write_text
+from d2gcn_pl.cli.parser import differences
+from d2gcn_pl.errors import InputError
+
+Settings = dict[str, Any]
+
+FREE_TO_CHANGE = (
+    "ckpt_path",
+    "data.num_workers",
+    "data.persistent_workers",
+    "data.root",
+    "trainer.default_root_dir",
+    "trainer.enable_progress_bar",
+    "trainer.max_time",
+)
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.yaml"
+        self.metrics = self.path / "metrics.json"
+        self.checkpoints = self.path / "checkpoints"
+        self.last = self.checkpoints / "last.ckpt"
+
+    @classmethod
+    def named_after(cls, settings: Settings) -> "RunFolder":
+        """The default folder: the same command finds it again, and any other gets its own."""
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+        name = re.sub(r"\W+", "_", Path(settings["data"]["graph"]).name.lower())
+        return cls(Path("runs", f"{name}-{digest[:8]}"))
+
+    def check_same_run(self, settings: Settings) -> None:
+        """Refuse settings that would make the results here a mix of two runs."""
+        if not self.metrics.exists() and not any(self.checkpoints.glob("[!.]*.ckpt")):
+            return
+        elsewhere = "choose another --trainer.default_root_dir"
+        try:
+            saved = dict(yaml.safe_load(self.config.read_text(encoding="utf-8")))
+        except (FileNotFoundError, yaml.YAMLError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.path} holds results but no readable config.yaml; {elsewhere}."
+            ) from error
+        changes = [
+            f"{key} was {json.dumps(old)} and is now {json.dumps(new)}"
+            for key, (old, new) in differences(saved, settings).items()
+            if key not in FREE_TO_CHANGE and not (key == "trainer.max_epochs" and _longer(old, new))
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds a run with other settings: {', '.join(changes)}; restore them "
+                f"to resume it, or {elsewhere}."
+            )
+
+    def write_config(self, settings: Settings) -> None:
+        write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+        for leftover in self.checkpoints.glob(".partial-*"):  # of a process killed while writing
+            leftover.unlink()
+
+    def record(self, figures: dict[str, float]) -> dict[str, float]:
+        """Add ``figures`` to metrics.json, and return all that it holds."""
+        try:
+            figures = json.loads(self.metrics.read_text(encoding="utf-8")) | figures
+        except FileNotFoundError:
+            pass
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.metrics} is not a file of metrics; move it away.") from error
+        write_text(self.metrics, json.dumps(figures, indent=2, ensure_ascii=False) + "\n")
+        return figures
+
+
+def _longer(old: int | None, new: int | None) -> bool:
+    return new == -1 or (old is not None and new is not None and 0 <= old < new)

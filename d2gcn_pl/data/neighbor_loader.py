@@ -1,0 +1,110 @@
+"""Mini-batches of seed nodes, shared out among ranks."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+import torch
+from torch_geometric.data import Data
+from torch_geometric.loader import NodeLoader
+from torch_geometric.sampler import SamplerOutput
+
+from d2gcn_kernels import derive_seed
+from d2gcn_pl.data.batch import MiniBatch
+from d2gcn_pl.data.draws import Draws
+from d2gcn_pl.data.neighbor_sampler import NeighborSampler
+from d2gcn_pl.data.rows import feature_rows
+from d2gcn_pl.ranks import Ranks
+
+
+class MiniBatches:
+    """The training steps of any epoch. ``batch_size`` counts the seed nodes of all ranks together.
+
+    Every rank takes every step, with no seed node if there are fewer than ranks.
+    """
+
+    def __init__(
+        self,
+        sampler: NeighborSampler,
+        draws: Draws | None,
+        batch_size: int,
+        ranks: Ranks,
+        num_workers: int,
+        persistent_workers: bool,
+    ) -> None:
+        self.sampler = sampler
+        self.draws = draws
+        self.batch_size = batch_size
+        self.ranks = ranks
+        self.nodes = sampler.graph.splits["train"]
+        self.steps = _Steps()
+        self.loader = _Loader(
+            Data(num_nodes=sampler.graph.num_nodes),
+            sampler,
+            input_nodes=self.nodes,
+            filter_per_worker=True,
+            batch_sampler=self.steps,
+            num_workers=num_workers,
+            persistent_workers=persistent_workers and num_workers > 0,
+            worker_init_fn=_leave_signals_to_parent,
+            generator=torch.Generator(),  # so that starting workers leaves dropout's stream alone
+        )
+
+    def __len__(self) -> int:
+        return -(-len(self.nodes) // self.batch_size)
+
+    def epoch(self, epoch: int, first_step: int = 0) -> Iterator[MiniBatch]:
+        generator = torch.Generator().manual_seed(derive_seed(self.sampler.seed, "order", epoch))
+        order = torch.randperm(len(self.nodes), generator=generator)
+        steps = order.split(self.batch_size)[first_step:]
+        negatives = None if self.draws is None else self.draws.for_epoch(epoch)
+
+        def indices() -> Iterator[list[int]]:
+            # The loader asks for indices only once its workers have dropped the last epoch's work.
+            self.sampler.set_epoch(epoch, negatives)
+            for step in steps:
+                share = self.ranks.share(len(step))
+                yield step[share.start : share.stop].tolist()
+
+        self.steps.indices = indices
+        for step, batch in zip(steps, self.loader, strict=True):
+            batch.size = len(step)
+            yield batch
+
+
+class _Steps:
+    """A batch sampler whose steps are set for each epoch. They stay in the main process."""
+
+    indices: Callable[[], Iterator[list[int]]]
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return self.indices()
+
+    def __getstate__(self) -> None:
+        return None
+
+
+class _Loader(NodeLoader):
+    def collate_fn(self, index: list[int]) -> MiniBatch:
+        return super().collate_fn(torch.tensor(index, dtype=torch.int64))
+
+    def filter_fn(self, out: SamplerOutput) -> MiniBatch:
+        graph, (input_id, _, blocks) = self.node_sampler.graph, out.metadata
+        y = graph.y[out.node[: len(input_id)]]
+        return MiniBatch(out.node, feature_rows(graph.x, out.node), blocks, y, len(y))
+
+
+def _leave_signals_to_parent(worker: int) -> None:
+    """Outlive a signal sent to the whole job, so that the rank can reach a safe point to stop."""
+    if not hasattr(signal, "sigwaitinfo"):
+        return
+    signals, parent = {signal.SIGTERM, signal.SIGUSR1}, os.getppid()
+    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+
+    def obey_parent() -> None:
+        while signal.sigwaitinfo(signals).si_pid != parent:
+            pass
+        os._exit(0)
+
+    threading.Thread(target=obey_parent, daemon=True).start()

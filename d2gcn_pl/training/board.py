@@ -1,0 +1,74 @@
+"""What TensorBoard shows beside the module's own figures."""
+
+import re
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.loggers import TensorBoardLogger
+from torch import Tensor
+
+from d2gcn_pl.data.batch import Batch
+from d2gcn_pl.graph import UNLABELLED
+from d2gcn_pl.negatives.diversity import diversity
+from d2gcn_pl.nn.stack import last
+from d2gcn_pl.training.module import D2GCNModule
+
+PROJECTOR_NODES = 5000
+MAX_TABLE_CLASSES = 50
+
+
+class Board(Callback):
+    """Logs the draw's time and diversity and ω, and after a test the confusion and embeddings."""
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        draws = module.data.draws
+        if draws is None or draws.latest is None or not trainer.is_global_zero:
+            return
+        figures = {"negatives/draw_seconds": draws.seconds}
+        if module.is_diagnosing and trainer.loggers:
+            drawn, uniform = diversity(draws.graph.adjacency, draws.features, draws.latest)
+            figures |= {"negatives/logdet": drawn, "negatives/logdet_uniform": uniform}
+            for layer, conv in enumerate(module.model.convs, 1):
+                figures[f"omega/layer_{layer}"] = conv.omega.item()
+        for logger in trainer.loggers:
+            logger.log_metrics(figures, trainer.global_step - 1)
+
+    def on_test_batch_end(
+        self, trainer: Trainer, module: Any, outputs: Any, batch: Any, *indices: int
+    ) -> None:
+        if not isinstance(trainer.logger, TensorBoardLogger):
+            return
+        nodes, embeddings = _sample_embeddings(module, batch)
+        if not trainer.is_global_zero:
+            return
+        writer, step, names = trainer.logger.experiment, trainer.global_step, module.class_names
+        labels = [
+            "unlabelled" if y == UNLABELLED else " ".join(names[y].split()) or "blank"
+            for y in module.data.graph.y[nodes].tolist()
+        ]
+        writer.add_embedding(embeddings, labels, global_step=step, tag="embeddings")
+        confusion = module.scores["test"].confusion
+        shares = confusion / confusion.sum(1, keepdim=True).clamp(min=1)
+        cell = torch.ones(2 * [max(256 // len(names), 1)])
+        writer.add_image("test/confusion", 1 - torch.kron(shares, cell), step, dataformats="HW")
+        if len(names) <= MAX_TABLE_CLASSES:
+            writer.add_text("test/confusion", _table(confusion, names), step)
+
+
+def _sample_embeddings(module: D2GCNModule, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Evenly spaced nodes, no more than the projector shows well, and their last hidden states."""
+    total, ranks = module.data.graph.num_nodes, module.data.ranks
+    nodes, share = torch.arange(0, total, -(-total // PROJECTOR_NODES)), ranks.share(total)
+    own = nodes[(nodes >= share.start) & (nodes < share.stop)] - share.start
+    with module.trainer.precision_plugin.forward_context():
+        h = last(batch.states(module.model))
+    return nodes, ranks.concatenate(h[own].float()).cpu()
+
+
+def _table(confusion: Tensor, names: list[str]) -> str:
+    """Markdown, in which class names stay text."""
+    names = [re.sub(r"[^\w ]", lambda sign: f"&#{ord(sign[0])};", name) for name in names]
+    lines = [["true ↓ predicted →", *names], ["---"] * (len(names) + 1)]
+    lines += [[name, *map(str, row)] for name, row in zip(names, confusion.tolist(), strict=True)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

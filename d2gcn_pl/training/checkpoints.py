@@ -1,0 +1,105 @@
+"""When checkpoints are written, and when a job stops for a signal."""
+
+import signal
+import time
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import Checkpoint
+
+from d2gcn_kernels import derive_seed
+from d2gcn_pl.training.module import D2GCNModule
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+_COST_SHARE = 0.02  # of the run's time that may go to rewriting last.ckpt
+
+
+class Stopped(Exception):
+    """Raised on every rank at once, after a signal, when ``last.ckpt`` is safely written."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.signal = signal.Signals(signal_number)
+
+
+class Resumable(Checkpoint):
+    """Makes a run resumable from any moment, to the very weights it would have reached.
+
+    It writes ``best.ckpt`` at each gain. It writes ``last.ckpt`` as often as is cheap, at the end,
+    and after a stop signal. Dropout is seeded afresh at each step, so no random state is stored.
+
+    Args:
+        folder: where the checkpoints go; ``None`` writes none.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self._signal = 0
+        self._due = 0.0
+        self._saved_best = -1
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self._saved_best = module.best.step
+        # Lightning's own handlers run collectives inside the handler, and then exit with status 0.
+        for number in STOP_SIGNALS:
+            signal.signal(number, self._note_signal)
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, step: int) -> None:
+        seed = derive_seed(
+            module.data.seed, "dropout", trainer.current_epoch, step, module.global_rank
+        )
+        torch.default_generator.manual_seed(seed)
+        if module.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: Any, outputs: Any, batch: Any, step: int
+    ) -> None:
+        # Not between accumulated steps, nor just before a validation, which resuming would skip.
+        between_updates = (step + 1) % trainer.accumulate_grad_batches == 0
+        validates = (step + 1) % (trainer.val_check_batch or 1) == 0
+        if between_updates and not validates and not trainer.is_last_batch:
+            self._safe_point(trainer, module)
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        if trainer.state.fn == "fit" and module.best.step != self._saved_best:
+            self._save(trainer, "best")
+            self._saved_best = module.best.step
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        final = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
+        self._safe_point(trainer, module, final or trainer.global_step == trainer.max_steps)
+
+    def on_test_start(self, trainer: Trainer, module: Any) -> None:
+        """Evaluation has nothing to save, so a signal ends it at once."""
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    on_predict_start = on_test_start
+
+    def on_validation_start(self, trainer: Trainer, module: Any) -> None:
+        if trainer.state.fn != "fit":
+            self.on_test_start(trainer, module)
+
+    def _note_signal(self, number: int, frame: FrameType | None) -> None:
+        self._signal = number
+
+    def _safe_point(self, trainer: Trainer, module: D2GCNModule, final: bool = False) -> None:
+        """All ranks agree here on whether to save and whether to stop."""
+        start = time.monotonic()
+        votes = [start >= self._due, *(self._signal == number for number in STOP_SIGNALS)]
+        due, *signalled = module.data.ranks.total(torch.tensor(votes, dtype=torch.int32)).tolist()
+        if final or due or any(signalled):
+            if module.best.weights is None:  # no validation has chosen, so the latest is the best
+                self._save(trainer, "best")
+            self._save(trainer, "last")
+            self._due = start + (time.monotonic() - start) / _COST_SHARE
+        for number, received in zip(STOP_SIGNALS, signalled, strict=True):
+            if received:
+                raise Stopped(number)
+
+    def _save(self, trainer: Trainer, name: str) -> None:
+        if self.folder is not None:
+            trainer.save_checkpoint(self.folder / f"{name}.ckpt", weights_only=False)

@@ -1,0 +1,46 @@
+"""How much memory full-batch training needs, and whether there is that much."""
+
+import os
+from pathlib import Path
+
+import psutil
+import torch
+
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Graph
+
+MINI_BATCH_FLAGS = "--data.batch_size 1024 --model.num_layers 3"
+_KEPT_PER_LAYER = 4  # hidden states that the backward pass keeps for a layer
+_IN_FLIGHT = 6  # and those alive while a layer runs
+_BYTES_PER_ENTRY = 40  # of a sparse matrix: itself, its transpose, and the sort between them
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def full_batch_bytes(graph: Graph, num_layers: int, hidden_channels: int, capacity: int) -> int:
+    """An estimate of the peak, for a sampler that gives a node up to ``capacity`` negatives."""
+    nodes, x = graph.num_nodes, graph.x
+    negatives = int((graph.adjacency.degree + 1).clamp(max=capacity).sum())
+    entries = len(graph.adjacency.indices) + nodes + negatives
+    features = len(x.values()) * _BYTES_PER_ENTRY if x.is_sparse_csr else 3 * 4 * x.numel()
+    states = (_KEPT_PER_LAYER * num_layers + _IN_FLIGHT) * hidden_channels + 3 * graph.num_classes
+    return features + entries * _BYTES_PER_ENTRY + 4 * nodes * states
+
+
+def memory_bytes(device: torch.device) -> int:
+    """The device's memory, within the container's limit and the SLURM job's."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    limits = [psutil.virtual_memory().total]
+    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
+        limits.append(int(limit))
+    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
+        limits.append(megabytes * 2**20)
+    return min(limits)
+
+
+def check_full_batch_fits(needed: int, device: torch.device) -> None:
+    if needed > (available := memory_bytes(device)):
+        raise InputError(
+            f"Full-batch training needs about {needed / 1e9:,.1f} GB, and the {device.type} device "
+            f"has {available / 1e9:,.1f} GB; use mini-batches: {MINI_BATCH_FLAGS}"
+        )

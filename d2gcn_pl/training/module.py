@@ -1,0 +1,299 @@
+"""The LightningModule."""
+
+import math
+from functools import partial
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+
+from d2gcn_pl.data.batch import Batch
+from d2gcn_pl.data.module import GraphDataModule
+from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.nn import D2GCN
+from d2gcn_pl.nn.stack import Stack, last
+from d2gcn_pl.training.checkpoint_format import FORMAT_KEY, FORMAT_VERSION, own_part
+from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
+from d2gcn_pl.training.optimizers import OptimizerName, Schedule, build_optimizer, lr_factor
+from d2gcn_pl.training.scores import Scores
+from d2gcn_pl.training.selection import BestEpoch, Monitor
+from d2gcn_pl.training.smoothness import effective_rank, mad
+
+_CHUNK_ROWS = 2**16
+
+
+class D2GCNModule(LightningModule):
+    """Trains a :class:`~d2gcn_pl.D2GCN` on a :class:`~d2gcn_pl.GraphDataModule`.
+
+    Args:
+        hidden_channels: the width between layers.
+        num_layers: the number of graph layers.
+        stack: residual trains at any depth; plain is the paper's; authors is plain with the
+            authors' initialisation.
+        dropout: on each hidden state.
+        input_dropout: on the features.
+        omega: the weight of the negatives' messages, or its starting value.
+        learn_omega: whether each layer learns its own omega.
+        shared_weights: whether negatives go through the neighbours' weights.
+        alpha: residual only: the first hidden state's share in each layer.
+        theta: residual only: layer l's weights count log(theta / l + 1), the identity the rest.
+        loss: focal is cross-entropy that counts easy nodes less (gamma = 2).
+        label_smoothing: the share of each label that is spread over all classes.
+        class_weights: balanced makes each class count equally in the training loss.
+        optimizer: sgd has momentum 0.9.
+        lr: the learning rate.
+        weight_decay: on all weights.
+        conv_weight_decay: on the graph layers' weights, if it differs.
+        scheduler: how the learning rate falls to zero at trainer.max_epochs.
+        warmup_epochs: epochs in which it first rises.
+        monitor: the validation figure that picks the best epoch, or last for the last epoch.
+        patience: stop after this many validations with no gain; null never stops early.
+        diagnose_every: epochs between measurements of MAD, effective rank and omega while
+            fitting; 0 for none.
+        in_channels: the number of features. The default is the graph's.
+        out_channels: the number of classes. The default is the graph's.
+
+    Attributes:
+        model: the network, once its sizes are known.
+        best: the best epoch so far.
+        figures: everything measured in the latest validation and test.
+        scores: the latest scores, by split.
+    """
+
+    model: D2GCN
+
+    def __init__(
+        self,
+        hidden_channels: int = 64,
+        num_layers: int = 8,
+        stack: Stack = "residual",
+        dropout: float = 0.5,
+        input_dropout: float = 0.5,
+        omega: float = 0.1,
+        learn_omega: bool = False,
+        shared_weights: bool = True,
+        alpha: float = 0.1,
+        theta: float = 0.5,
+        loss: Literal["cross_entropy", "focal"] = "cross_entropy",
+        label_smoothing: float = 0.0,
+        class_weights: Literal["equal", "balanced"] = "equal",
+        optimizer: OptimizerName = "adam",
+        lr: float = 0.01,
+        weight_decay: float = 5e-4,
+        conv_weight_decay: float | None = None,
+        scheduler: Schedule = "constant",
+        warmup_epochs: int = 0,
+        monitor: Monitor = "acc",
+        patience: int | None = 100,
+        diagnose_every: int = 25,
+        in_channels: int | None = None,
+        out_channels: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters()
+        require_range("model.label_smoothing", label_smoothing, 0, 1)
+        require_range("model.patience", 1 if patience is None else patience, 1)
+        for name in ("lr", "weight_decay", "conv_weight_decay", "warmup_epochs", "diagnose_every"):
+            require_range(f"model.{name}", self.hparams[name] or 0, 0)
+        self.best = BestEpoch()
+        self.figures: dict[str, float] = {}
+        self.scores: dict[str, Scores] = {}
+        self.class_names: list[str] = []
+        self.schema: dict[str, Any] = {}
+        self._class_weights: Tensor | None = None
+        if in_channels is not None and out_channels is not None:
+            self._build()
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, neg_edge_index: Tensor | None = None
+    ) -> Tensor:
+        """Logits for every node."""
+        return self.model(x, edge_index, neg_edge_index)
+
+    @property
+    def data(self) -> GraphDataModule:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if not isinstance(data, GraphDataModule):
+            raise InputError("D2GCNModule needs a GraphDataModule; pass it as datamodule=.")
+        return data
+
+    def setup(self, stage: str) -> None:
+        graph = self._match_graph()
+        if stage != "fit":
+            return
+        settings, sampler = self.hparams, self.data.sampler
+        if self.data.batch_size is None:
+            sizes = settings["num_layers"], settings["hidden_channels"]
+            needed = full_batch_bytes(graph, *sizes, sampler.capacity if sampler else 0)
+            check_full_batch_fits(needed, self.data.ranks.device)
+        for key, parameter in self.model.named_parameters():
+            if key.endswith(".omega") or ".neg_lin." in key:  # DDP needs every gradient to arrive
+                parameter.requires_grad_(sampler is not None)
+        if settings["class_weights"] == "balanced":
+            counts = graph.y[graph.splits["train"]].bincount(minlength=graph.num_classes)
+            weights = counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))
+            self._class_weights = weights.to(self.data.ranks.device)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        settings = self.hparams
+        decay, conv_decay = settings["weight_decay"], settings["conv_weight_decay"]
+        optimizer = build_optimizer(
+            self.model,
+            settings["optimizer"],
+            settings["lr"],
+            decay,
+            decay if conv_decay is None else conv_decay,
+        )
+        schedule, epochs = settings["scheduler"], self.trainer.max_epochs or -1
+        if schedule != "constant" and epochs < 0:
+            raise InputError(f"The {schedule} schedule needs an end; set trainer.max_epochs.")
+        factor = partial(lr_factor, schedule, settings["warmup_epochs"], epochs)
+        # A plain function, which a checkpoint leaves out, so that a longer run stretches it.
+        return [optimizer], [torch.optim.lr_scheduler.LambdaLR(optimizer, lambda at: factor(at))]
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        h = last(batch.states(self.model))
+        logits = self.model.classify(h if batch.rows is None else h[batch.rows]).float()
+        losses = F.cross_entropy(
+            logits, batch.y, reduction="none", label_smoothing=self.hparams["label_smoothing"]
+        )
+        if self.hparams["loss"] == "focal":
+            losses = losses * (1 - logits.softmax(1).gather(1, batch.y[:, None])[:, 0]) ** 2
+        if self._class_weights is not None:
+            losses = losses * self._class_weights[batch.y]
+        share = self.trainer.world_size / batch.size  # ranks are averaged, and may differ in size
+        loss, accuracy = losses.sum() * share, (logits.argmax(1) == batch.y).sum() * share
+        self._log({"train/loss": loss, "train/acc": accuracy}, batch.size)
+        return loss
+
+    def on_train_start(self) -> None:
+        self._stop_if_impatient()  # a resumed run may have finished
+
+    def on_train_epoch_end(self) -> None:
+        self._check_finite(float(self.trainer.callback_metrics.get("train/loss", 0)))
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        trainer, monitor = self.trainer, self.hparams["monitor"]
+        if trainer.state.fn != "fit":
+            self._evaluate(batch, "val", diagnose=True)
+            return
+        figures = self._evaluate(batch, "val", self.is_diagnosing)
+        if monitor == "roc_auc" and monitor not in figures:
+            raise InputError(
+                "roc_auc needs two classes, both in the validation split; change model.monitor."
+            )
+        if monitor != "last" and not trainer.sanity_checking:
+            self.best.consider(figures, monitor, self.model, self.current_epoch, self.global_step)
+            self._stop_if_impatient()
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self._evaluate(batch, "test", diagnose=True)
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
+        """Class ``probabilities`` and the last layer's ``embeddings``, for this rank's nodes."""
+        h = last(batch.states(self.model))
+        probabilities = self._logits(h, batch).softmax(1)
+        return {"probabilities": probabilities.cpu(), "embeddings": h.float().cpu()}
+
+    @property
+    def is_diagnosing(self) -> bool:
+        every = self.hparams["diagnose_every"]
+        return every > 0 and self.current_epoch % every == 0
+
+    def load_best(self) -> None:
+        """Go back to the weights of the best validation, if one was chosen."""
+        if self.best.weights is not None:
+            self.model.load_state_dict(self.best.weights)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[FORMAT_KEY] = {
+            "version": FORMAT_VERSION,
+            "class_names": self.class_names,
+            "schema": self.schema,
+            "precision": self.trainer.precision,
+            "best": vars(self.best),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        own = own_part(checkpoint)
+        self.class_names, self.schema = own["class_names"], own["schema"]
+        self.best = BestEpoch(**own["best"])
+        if self._trainer is not None:  # Lightning restores a checkpoint only after setup
+            self._match_graph()
+
+    def _match_graph(self) -> Graph:
+        """Take the sizes from the graph, or check that it fits the model that there is."""
+        self.data.read_as(self.schema)
+        graph, settings = self.data.graph, self.hparams
+        if not hasattr(self, "model"):
+            settings["in_channels"] = settings["in_channels"] or graph.num_features
+            settings["out_channels"] = settings["out_channels"] or graph.num_classes
+            self._build()
+        features, classes = settings["in_channels"], settings["out_channels"]
+        scored = self.trainer.state.fn != "predict"
+        if graph.num_features != features or (scored and graph.num_classes > classes):
+            raise InputError(
+                f"The graph has {graph.num_features} features and {graph.num_classes} classes, but "
+                f"the model has {features} and {classes}; give a graph like the one it learned on."
+            )
+        if not self.class_names:
+            self.class_names = [*graph.class_names, *map(str, range(graph.num_classes, classes))]
+            self.schema = graph.schema
+        return graph
+
+    def _build(self) -> None:
+        settings = self.hparams
+        self.model = D2GCN(
+            settings["in_channels"],
+            settings["hidden_channels"],
+            settings["out_channels"],
+            settings["num_layers"],
+            settings["stack"],
+            settings["dropout"],
+            settings["input_dropout"],
+            settings["omega"],
+            settings["learn_omega"],
+            settings["shared_weights"],
+            settings["alpha"],
+            settings["theta"],
+        )
+
+    def _evaluate(self, batch: Batch, split: str, diagnose: bool) -> dict[str, float]:
+        ranks, by_layer = self.data.ranks, []
+        for h in batch.states(self.model):
+            if diagnose:
+                by_layer.append(mad(h, ranks))
+        scores = self.scores[split] = Scores(self._logits(h, batch), batch.y.to(self.device), ranks)
+        self._check_finite(scores.loss)
+        figures = scores.summary()
+        if diagnose:
+            figures |= {"mad": by_layer[-1], "effective_rank": effective_rank(h, ranks)}
+            figures |= {f"mad/layer_{at}": value for at, value in enumerate(by_layer, 1)}
+        named = {f"{split}/{key}": value for key, value in figures.items()}
+        self._log(named, batch.size)
+        self.figures |= named
+        return figures
+
+    def _logits(self, h: Tensor, batch: Batch) -> Tensor:
+        assert batch.rows is not None
+        chunks = (h[rows].to(self.device) for rows in batch.rows.split(_CHUNK_ROWS))
+        return torch.cat([self.model.classify(chunk).float() for chunk in chunks])
+
+    def _log(self, figures: dict[str, Any], size: int) -> None:
+        self.log_dict(figures, on_step=False, on_epoch=True, batch_size=size, sync_dist=True)
+
+    def _stop_if_impatient(self) -> None:
+        patience = self.hparams["patience"]
+        if patience is not None and self.best.checks_since >= patience:
+            self.trainer.should_stop = True
+
+    def _check_finite(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise InputError(
+                f"The loss is {loss} at epoch {self.current_epoch}: training has diverged; lower "
+                "model.lr or model.omega, or rescale the features."
+            )

@@ -1,0 +1,30 @@
+"""Choosing the best epoch on validation data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor, nn
+
+Monitor = Literal["acc", "macro_f1", "roc_auc", "loss", "last"]
+
+
+@dataclass
+class BestEpoch:
+    """The best validation so far, with its weights. Its fields are plain data, for checkpoints."""
+
+    score: tuple[float, float] | None = None
+    epoch: int = -1
+    step: int = -1
+    weights: dict[str, Tensor] | None = None
+    checks_since: int = 0
+
+    def consider(
+        self, figures: dict[str, float], monitor: Monitor, model: nn.Module, epoch: int, step: int
+    ) -> None:
+        """Keep the model if it is the best yet. The loss breaks ties."""
+        score = 0.0 if monitor == "loss" else figures[monitor], -figures["loss"]
+        if self.score is not None and score <= self.score:
+            self.checks_since += 1
+            return
+        self.score, self.epoch, self.step, self.checks_since = score, epoch, step, 0
+        self.weights = {key: value.detach().clone() for key, value in model.state_dict().items()}
