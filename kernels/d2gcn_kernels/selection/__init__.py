@@ -11,8 +11,8 @@ import math
 import torch
 from torch import Tensor
 
-from d2gcn_kernels.cosine import DIAGONAL, Features
-from d2gcn_kernels.dispatch import Backend, implementation, per_problem, problem_sizes
+from d2gcn_kernels.cosine import DIAGONAL, Features, set_sizes
+from d2gcn_kernels.dispatch import Backend, implementation, per_problem
 from d2gcn_kernels.seeds import derive_seed
 
 
@@ -42,7 +42,7 @@ def sample_pools(
     """
     pools = features.check_members(pools)
     kernel = implementation(__name__, backend, pools.device, pools.shape[1]).sample
-    sizes = problem_sizes(sizes, pools)
+    sizes = set_sizes(sizes, pools)
     counts = None if k is None else per_problem("k", k, sizes, pools)
     ids = torch.arange(len(pools), device=pools.device) if ids is None else ids.long().contiguous()
     if ids.shape != (len(pools),):
