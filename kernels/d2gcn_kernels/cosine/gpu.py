@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from d2gcn_kernels.cosine import DIAGONAL, Features
-from d2gcn_kernels.gpu.launch import WARP, kernel, launch, padded
+from d2gcn_kernels.gpu.launch import ALL_REGISTERS, WARP, kernel, launch, padded
 from d2gcn_kernels.gpu.tiles import problem_numbers
 
 _DIAGONAL = tl.constexpr(DIAGONAL)
@@ -24,7 +24,8 @@ def cosine_kernel(features: Features, members: Tensor, sizes: Tensor) -> Tensor:
         launch(_from_sparse, out.numel(), 2 * WARP, 1, *csr, members, sizes, out, n, num_warps=2)
     else:
         side = padded(n, 16)  # the least that tl.dot takes
-        options = {"N": side, "COLUMNS": _COLUMNS, "num_warps": (side // 16) ** 2 // 2 or 1}
+        warps = max(1, side * side // (16 * WARP))
+        options = {"N": side, "COLUMNS": _COLUMNS, "num_warps": warps, **ALL_REGISTERS}
         launch(_from_dense, count, 1, side * side, x, members, sizes, out, x.shape[1], n, **options)
     return out
 

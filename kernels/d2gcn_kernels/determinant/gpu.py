@@ -36,7 +36,7 @@ def _logdet(
     problems = problem_numbers(P)
     size = tl.load(sizes + problems, problems < count, 0)
     items = tl.arange(0, N)
-    tile = load_tile(a, problems, size, n, N)
+    tile = load_tile(a, size, n, N)
     tile = tl.where(eye(N) & (items[None, None, :] >= size[None, :, None]), 1.0, tile)
     pivots = tl.zeros((P, N), tile.dtype)
     for j in tl.range(N, loop_unroll_factor=UNROLL):

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from d2gcn_kernels.gpu.launch import WARP, kernel, launch, padded
+from d2gcn_kernels.gpu.launch import ALL_REGISTERS, WARP, kernel, launch, padded
 from d2gcn_kernels.gpu.random import random_bits, uniform
 from d2gcn_kernels.gpu.tiles import (
     across,
@@ -25,7 +25,7 @@ from d2gcn_kernels.gpu.tiles import (
 
 _ANY_SIZE = tl.constexpr(-1)
 _NEWTON_STEPS = tl.constexpr(24)
-_ATTEMPTS = tl.constexpr(1024)  # each succeeds one time in 15 or better
+_ATTEMPTS = tl.constexpr(1024)  # each succeeds about one time in 10, or more
 
 
 def sample(
@@ -42,7 +42,9 @@ def sample(
     warps = max(1, side * side * l.element_size() // (WARP * 128))
     arguments = (l, counts, sizes, ids, chosen, failed, seed, n)
     options = {"N": side, "ROUNDING": 4 * torch.finfo(l.dtype).eps, "num_warps": warps}
-    launch(_sample, count, max(1, WARP // side), side * side, *arguments, **options)
+    launch(
+        _sample, count, max(1, WARP // side), side * side, *arguments, **options, **ALL_REGISTERS
+    )
     return chosen, failed
 
 
@@ -66,7 +68,7 @@ def _sample(
     size = tl.load(sizes + problems, present, 0)
     k = tl.load(counts + problems, present, 0)[:, None]
     items = tl.arange(0, N)[None, :]
-    tile = load_tile(l, problems, size, n, N)
+    tile = load_tile(l, size, n, N)
     finite = tl.sum(tl.sum(tile * 0, 0), 1, keep_dims=True) == 0
     everything = k == size[:, None]
     needs_draw = finite & (k != 0) & ~everything

@@ -11,6 +11,7 @@ import triton
 import triton.language as tl
 
 WARP = 32
+ALL_REGISTERS = {"maxnreg": 255}  # or ptxas spills a few, to fit in more programs
 _INTERPRETED_ENTRIES = 2**18
 
 

@@ -1,6 +1,6 @@
 """Symmetric matrices that stay in registers, P of them side by side.
 
-A tile is ``[N, P, N]``: row, problem, column. In that order Triton gives a thread one column of one
+A tile is ``[N, P, N]``: row, problem, column. Up to N = 32, a thread holds one column of one
 problem, so a row is picked out within threads and a rank-one update needs one exchange between
 them. Vectors are ``[P, N]``, and each problem's scalars ``[P, 1]``.
 """
@@ -34,13 +34,17 @@ def eye(N: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def load_tile(
-    matrices: tl.tensor, problems: tl.tensor, sizes: tl.tensor, n: tl.tensor, N: tl.constexpr
-) -> tl.tensor:
-    """The ``problems [P]`` of contiguous ``[B, n, n]``, with zeros past their ``sizes [P]``."""
-    rows, columns = tl.arange(0, N)[:, None, None], tl.arange(0, N)[None, None, :]
-    inside = (rows < sizes[None, :, None]) & (columns < sizes[None, :, None])
-    return tl.load(matrices + problems[None, :, None] * n * n + (rows * n + columns), inside, 0.0)
+def load_tile(matrices: tl.tensor, sizes: tl.tensor, n: tl.tensor, N: tl.constexpr) -> tl.tensor:
+    """This program's matrices of contiguous ``[B, n, n]``, with zeros past their ``sizes [P]``.
+
+    The load decides the tile's layout. In two dimensions, versions of Triton agree on it.
+    """
+    P: tl.constexpr = sizes.shape[0]
+    rows, lanes = tl.arange(0, N)[:, None], tl.arange(0, P * N)[None, :]
+    problems, columns = tl.program_id(0).to(tl.int64) * P + lanes // N, lanes % N
+    size = tl.reshape(tl.broadcast_to(sizes[:, None], (P, N)), (1, P * N))
+    places = matrices + (problems * n * n + columns) + rows * n
+    return tl.reshape(tl.load(places, (rows < size) & (columns < size), 0.0), (N, P, N))
 
 
 @triton.jit

@@ -1,0 +1,22 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytest.importorskip("triton")
+
+KERNELS = {"_logdet", "_sample", "_from_dense", "_from_sparse", "_propose"}
+
+
+@pytest.mark.parametrize("architecture", [80, 90])
+def test_every_configuration_compiles_without_spills(architecture, pytestconfig):
+    environment = {**os.environ, "TRITON_INTERPRET": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-m", "tests.kernels.compile_for_gpus", str(architecture)]
+    output = subprocess.check_output(command, env=environment, cwd=pytestconfig.rootpath, text=True)
+    binaries = [json.loads(line) for line in output.splitlines()]
+    assert {binary["kernel"] for binary in binaries} == KERNELS
+    assert [binary for binary in binaries if binary["STACK"] or binary["LOCAL"]] == []
+    assert [binary for binary in binaries if binary["tf32"]] == []
+    assert max(binary["SHARED"] for binary in binaries) <= 48 * 1024
