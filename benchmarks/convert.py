@@ -52,15 +52,13 @@ def ours(folder: Path) -> Answer:
     return lambda: (graph.ids.to_pandas(), graph.adjacency.edge_index())
 
 
-def with_pandas(folder: Path, as_dict: bool) -> Answer:
-    nodes = pd.read_csv(folder / "nodes.csv", dtype={"id": str}, keep_default_na=False)
-    edges = pd.read_csv(folder / "edges.csv", dtype=str, keep_default_na=False)
-    if as_dict:
-        number = {name: i for i, name in enumerate(nodes["id"])}
-        ends = [edges[end].map(number) for end in ("source", "target")]
-    else:
-        index = pd.Index(nodes["id"])
-        ends = [index.get_indexer(edges[end]) for end in ("source", "target")]
+def with_pandas(folder: Path, engine: str, text: type) -> Answer:
+    """An index is the id map, as a dict is slower."""
+    options = {"engine": engine, "keep_default_na": False}
+    nodes = pd.read_csv(folder / "nodes.csv", dtype={"id": text}, **options)
+    edges = pd.read_csv(folder / "edges.csv", dtype=text, **options)
+    index = pd.Index(nodes["id"], dtype=text)
+    ends = [index.get_indexer(edges[end]) for end in ("source", "target")]
     edge_index = torch.from_numpy(np.stack(ends))
     del edges, ends
     edge_index = to_undirected(edge_index, num_nodes=len(nodes))
@@ -89,8 +87,8 @@ def main() -> None:
     args = parser.parse_args()
     readers = {
         "d2gcn_pl": (ours,),
-        "pandas, Index.get_indexer, to_undirected": (with_pandas, False),
-        "pandas, a dict, to_undirected": (with_pandas, True),
+        "pandas (C engine) and PyG": (with_pandas, "c", object),
+        "pandas (pyarrow engine) and PyG": (with_pandas, "pyarrow", str),
     }
     spawn = multiprocessing.get_context("spawn")
     with (

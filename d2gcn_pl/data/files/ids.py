@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from d2gcn_pl.data.files.lookup import places
 from d2gcn_pl.data.files.names import is_unnamed, listing
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.data.files.parts import Matrix
@@ -62,18 +63,17 @@ def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -
     for row, end in zip(numbers, ends, strict=True):
         column = edges.columns[end]
         if pa.types.is_integer(column.type):  # far fewer to turn into text
-            distinct = column.unique()
-            found = pc.index_in(distinct.cast(pa.string()), ids).take(pc.index_in(column, distinct))
+            distinct = pa.chunked_array([column.unique()])
+            row[:] = places(as_text(distinct), ids)[pc.index_in(column, distinct).to_numpy()]
         else:
-            found = pc.index_in(edges.text(end), ids)
-        if found.null_count:
+            row[:] = places(edges.text(end), ids)
+        if (unknown := row < 0).any():
             edges.refuse(
                 end,
-                found.is_null(),
+                unknown,
                 f"is not an id in {nodes_name}; add the node or remove the edge (ids are text, so "
                 "007, 7 and 7.0 differ)",
             )
-        row[:] = found.to_numpy()
     return numbers
 
 
@@ -83,7 +83,7 @@ def align(
     """The matrix with its rows in the order of ``nodes``, which are sorted by id."""
     values = matrix.values
     if matrix.ids is None:
-        return replace(matrix, values=values[_places(matrix, nodes, ids, options, notes)])
+        return replace(matrix, values=values[_rows(matrix, nodes, ids, options, notes)])
     if len(matrix.ids) != values.shape[0]:
         raise _miscounted(matrix, len(matrix.ids))
     listed = Table.of(matrix.name, [("id", matrix.ids)])
@@ -91,14 +91,14 @@ def align(
     if not pc.all(known := pc.is_in(matrix.ids, ids)).as_py():
         problem = f"is not an id in {nodes.name}; add the node or remove its features"
         listed.refuse("id", pc.invert(known), problem)
-    places = pc.index_in(ids, matrix.ids.combine_chunks())
-    if places.null_count:
-        notes.append(f"{matrix.name} does not list {places.null_count:,} nodes; they get zeros.")
+    rows = places(pa.chunked_array([ids]), matrix.ids.combine_chunks())
+    if unlisted := np.count_nonzero(rows < 0):
+        notes.append(f"{matrix.name} does not list {unlisted:,} nodes; they get zeros.")
         values = sp.vstack([values, sp.csr_array((1, values.shape[1]))], format="csr")
-    return replace(matrix, values=values[places.fill_null(-1).to_numpy()])
+    return replace(matrix, values=values[rows])
 
 
-def _places(
+def _rows(
     matrix: Matrix, nodes: Table, ids: pa.Array, options: FileOptions, notes: list[str]
 ) -> np.ndarray:
     """Each node's row in a matrix that has no ids."""
