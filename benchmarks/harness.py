@@ -1,6 +1,7 @@
 """Timing and reporting for every benchmark."""
 
 import argparse
+import ctypes
 import json
 import os
 import platform
@@ -37,6 +38,18 @@ def seconds(work: Callable[[], object], repeats: int = 5, warmups: int = 1) -> f
             torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times[warmups:])
+
+
+def peak_bytes(work: Callable[[], Any]) -> tuple[int, Any]:
+    """How far ``work`` raises this process's resident memory, and its result. Linux only."""
+
+    def status(key: str) -> int:
+        return int(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0]) * 1024
+
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed earlier would hide the rise
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before, result = status("VmRSS"), work()
+    return status("VmHWM") - before, result
 
 
 def machine() -> Row:

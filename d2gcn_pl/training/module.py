@@ -181,7 +181,7 @@ class D2GCNModule(LightningModule):
         if trainer.state.fn != "fit":
             self._evaluate(batch, "val", diagnose=True)
             return
-        figures = self._evaluate(batch, "val", self.is_diagnosing)
+        figures = self._evaluate(batch, "val", self.is_diagnosing and bool(self.loggers))
         if monitor == "roc_auc" and monitor not in figures:
             raise InputError(
                 "roc_auc needs two classes, both in the validation split; change model.monitor."
@@ -269,14 +269,20 @@ class D2GCNModule(LightningModule):
                 by_layer.append(mad(h, ranks))
         scores = self.scores[split] = Scores(self._logits(h, batch), batch.y.to(self.device), ranks)
         self._check_finite(scores.loss)
-        figures = scores.summary()
-        if diagnose:
-            figures |= {"mad": by_layer[-1], "effective_rank": effective_rank(h, ranks)}
-            figures |= {f"mad/layer_{at}": value for at, value in enumerate(by_layer, 1)}
-        named = {f"{split}/{key}": value for key, value in figures.items()}
-        self._log(named, batch.size)
-        self.figures |= named
-        return figures
+        summary = scores.summary()
+        figures = {f"{split}/{key}": value for key, value in summary.items()}
+        if by_layer:
+            rank = effective_rank(h, ranks)
+            smoothness = {f"{split}/mad": by_layer[-1], f"{split}/effective_rank": rank}
+            smoothness |= {f"{split}/mad/layer_{at}": v for at, v in enumerate(by_layer, 1)}
+            if self.trainer.state.fn == "fit":  # a key that self.log has seen slows every epoch
+                for logger in self.loggers:
+                    logger.log_metrics(smoothness, self.global_step - 1)
+            else:
+                figures |= smoothness
+        self._log(figures, batch.size)
+        self.figures |= figures
+        return summary
 
     def _logits(self, h: Tensor, batch: Batch) -> Tensor:
         assert batch.rows is not None

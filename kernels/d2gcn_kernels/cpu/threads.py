@@ -1,41 +1,46 @@
-"""Kernels on as many threads as torch uses.
+"""Kernels, which release the GIL, on as many threads as torch uses.
 
-These are Python threads around kernels that release the GIL. Numba's own OpenMP layer kills forked
-data loader workers and resets torch's thread count.
+Numba's own OpenMP layer kills forked data loader workers and resets torch's thread count. Threads
+of our own would compete with torch's, which spin for milliseconds after each operation. So kernels
+run on torch's very threads wherever its OpenMP runtime can be reached.
 """
 
-import os
+import ctypes
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import torch
 
 _PIECES_PER_THREAD = 4
-
-
-@cache
-def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """One pool a process: threads do not survive a fork."""
-    return ThreadPoolExecutor(workers, thread_name_prefix="d2gcn")
+_TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_GOMP_PARALLEL = (
+    getattr(ctypes.CDLL(None), "GOMP_parallel", None) if sys.platform == "linux" else None
+)
 
 
 def run_in_threads(kernel: Callable[..., None], count: int, *args: Any, grain: int = 256) -> None:
     """Call ``kernel(start, stop, *args)`` on pieces of ``range(count)``, each ``grain`` or more."""
-    threads = min(torch.get_num_threads(), count // grain)
-    if threads < 2:
+    threads = torch.get_num_threads()
+    if threads < 2 or count < 2 * grain:
         kernel(0, count, *args)
         return
     step = max(grain, -(-count // (threads * _PIECES_PER_THREAD)))
     starts = iter(range(0, count, step))
+    errors: list[BaseException] = []
 
-    def work() -> None:
-        for start in starts:
-            kernel(start, min(start + step, count), *args)
+    def work(_: object) -> None:
+        try:
+            for start in starts:
+                kernel(start, min(start + step, count), *args)
+        except BaseException as error:
+            errors.append(error)
 
-    pool = _pool(os.getpid(), torch.get_num_threads() - 1)
-    helpers = [pool.submit(work) for _ in range(threads - 1)]
-    work()
-    for helper in helpers:
-        helper.result()
+    if _GOMP_PARALLEL is not None:
+        _GOMP_PARALLEL(_TASK(work), None, threads, 0)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            pool.map(work, range(threads))
+    if errors:
+        raise errors[0]
