@@ -66,17 +66,20 @@ def _what_it_holds(cells: Cells, name: str) -> str:
     if cells.is_typed(name):
         return "numbers"
     filled = cells.text(name, MISSING).drop_null()
-    sample = filled.take(np.arange(0, len(filled), len(filled) // 10_000 + 1)).unique()
-    if len(sample) == 0 or set(sample[:3].to_pylist()) <= {"0", "1"}:
+    sample = filled.take(np.arange(0, len(filled), len(filled) // 10_000 + 1))
+    distinct, counts = sample.value_counts().flatten()
+    if set(distinct[:3].to_pylist()) <= {"0", "1"}:
         return "numbers"
-    if _share(sample, _DATE) > 0.5:
+
+    def share(pattern: str) -> float:
+        """Of the cells or of the distinct values, whichever is higher."""
+        matches = pc.match_substring_regex(distinct, pattern).to_numpy(zero_copy_only=False)
+        return max(matches.mean(), np.average(matches, weights=counts))
+
+    if share(_DATE) > 0.5:
         return "dates"
-    is_code = _share(sample, r"^0\d+$") > 0  # such as a postcode
-    return "numbers" if _share(sample, f"{NUMERIC}|{TRUTH}") > 0.5 and not is_code else "text"
-
-
-def _share(values: pa.Array, pattern: str) -> float:
-    return pc.match_substring_regex(values, pattern).true_count / len(values)
+    is_code = share(r"^0\d+$") > 0  # such as a postcode
+    return "numbers" if share(f"{NUMERIC}|{TRUTH}") > 0.5 and not is_code else "text"
 
 
 def _left_out(reason: str) -> Spec:

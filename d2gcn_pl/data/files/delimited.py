@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from d2gcn_pl.data.files.layout import SAMPLE_ROWS, Row, find_layout, is_comment, usual_width
+from d2gcn_pl.data.files.names import keys
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.data.files.table import Table, cleaned, text_bytes
 from d2gcn_pl.errors import InputError
@@ -45,7 +46,7 @@ def read_delimited(
         read = _read_spaced if delimiter == _WHOLE_LINE else _read_cells
         columns, rows, comments = read(path, delimiter, len(layout.names), skip, options)
     notes = [f"{path.name}: skipped {comments:,} comments among the rows."] if comments else []
-    return Table.of(
+    table = Table.of(
         path.name,
         zip(layout.names, columns, strict=True),
         rows,
@@ -53,6 +54,10 @@ def read_delimited(
         has_semicolons=delimiter == ";",
         notes=layout.notes + notes,
     )
+    for name in table.columns:
+        if name not in keys(options.ignore_columns):
+            _check_quotes(table, name, delimiter, len(layout.names))
+    return table
 
 
 def _first_lines(path: Path, encoding: str) -> list[str]:
@@ -70,6 +75,7 @@ def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, Row]]:
         for number, line in enumerate(lines, 1):
             yield number, line.replace("#", "# ", line.startswith("#")).split()
         return
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     reader = csv.reader(lines, delimiter=delimiter)
     for row in reader:
         yield reader.line_num, [cell.strip() for cell in row]
@@ -81,11 +87,8 @@ def _find_delimiter(lines: list[str]) -> str:
     for delimiter in DELIMITERS.values():
         if delimiter == " " and set(even_rows) - {"\t"}:
             break
-        try:
-            records = _records(lines, _WHOLE_LINE if delimiter == " " else delimiter)
-            width, count = usual_width([row for _, row in records])
-        except csv.Error:  # a wide row, taken for one cell
-            continue
+        records = _records(lines, _WHOLE_LINE if delimiter == " " else delimiter)
+        width, count = usual_width([row for _, row in records])
         if width > 1:
             even_rows[delimiter] = count
     return max(even_rows, key=even_rows.__getitem__, default=",")
@@ -129,7 +132,6 @@ def _read_cells(
     rows: Any = range(skip + 1, skip + 1 + len(table) + len(uneven))
     if uneven:
         rows = np.delete(np.arange(rows.start, rows.stop), [r.number - rows.start for r in uneven])
-    _check_quotes(path, table, rows, delimiter)
     first = cleaned(table[0])
     comment = pc.starts_with(first, "#" if delimiter == _WHOLE_LINE else "# ").to_numpy()
     blank = pc.equal(first, "").to_numpy()
@@ -163,15 +165,12 @@ def _ragged(path: Path, row: int, count: int, width: int) -> InputError:
     )
 
 
-def _check_quotes(path: Path, table: pa.Table, rows: Any, delimiter: str) -> None:
+def _check_quotes(table: Table, name: str, delimiter: str, width: int) -> None:
     """Refuse a cell that holds whole rows, which a quote that is never closed would lose."""
-    cell = f"[^\\{delimiter}\r\n]*"
-    swallowed_row = f"[\r\n]({cell}\\{delimiter}){{{min(table.num_columns - 1, 100)}}}"
-    for place, column in enumerate(table.columns, 1):
-        if any(text_bytes(chunk).view(np.uint8).min(initial=255) <= 13 for chunk in column.chunks):
-            at = pc.index(pc.match_substring_regex(column, swallowed_row), True).as_py()
-            if at >= 0:
-                raise InputError(
-                    f"{path.name}, row {rows[at]}, column {place}: a quoted cell runs on into what "
-                    "look like further rows; close the quote, or take the line breaks out."
-                )
+    column = table.columns[name]
+    if any(text_bytes(chunk).view(np.uint8).min(initial=255) <= 13 for chunk in column.chunks):
+        breaks = pc.count_substring_regex(column, "[\r\n]+").to_numpy()
+        delimiters = pc.count_substring(column, delimiter).to_numpy()
+        if (runs_on := (breaks > 0) & (delimiters == (width - 1) * breaks)).any():
+            problem = "seems to hold further rows; close its quote or, if it is sound, list the"
+            table.refuse(name, runs_on, f"{problem} column in {flag('ignore_columns')}")

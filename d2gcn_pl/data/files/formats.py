@@ -1,7 +1,6 @@
 """The reader for each kind of file."""
 
 import csv
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -126,30 +125,12 @@ def _read_graph(path: Path, options: FileOptions, split: SplitOptions) -> Parts:
         from d2gcn_pl.data.files.workbook import has_sheet
 
         return _read_tables(path if has_sheet(path, "nodes") else None, path, options)
-    return _read_network(path, options)
+    from d2gcn_pl.data.files.networks import parse_gml, parse_graphml
 
-
-def _read_network(path: Path, options: FileOptions) -> Parts:
-    import networkx as nx
-
-    try:
-        if suffix(path) == ".graphml":
-            with open_bytes(path) as stream:
-                return network_parts(path.name, nx.read_graphml(stream, force_multigraph=True))
-        # networkx refuses a repeated edge unless the file announces them.
-        text = _read_text(path, options)
-        if not re.search(r"\bmultigraph\s+\d", text):
-            text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
-        network = nx.parse_gml(text, label=None)
-    except nx.NetworkXError as error:
-        raise ValueError(error) from error
-    # In GML, a label that no two nodes share is the node's name.
-    names = nx.get_node_attributes(network, "label")
-    if len(set(map(str, names.values()))) == len(network):
-        network = nx.relabel_nodes(network, names)
-        for attributes in network.nodes.values():
-            del attributes["label"]
-    return network_parts(path.name, network)
+    if suffix(path) == ".gml":
+        return network_parts(path.name, parse_gml(_read_text(path, options)))
+    with open_bytes(path) as stream:
+        return network_parts(path.name, parse_graphml(path.name, stream.read()))
 
 
 def _read_text(path: Path, options: FileOptions) -> str:

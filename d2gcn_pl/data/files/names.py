@@ -26,7 +26,7 @@ def key(name: object) -> str:
     return "_".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
-def keys(names: Iterable[str] | None) -> set[str]:
+def keys(names: Iterable[object] | None) -> set[str]:
     """The key of each name in a list option."""
     return {key(name) for name in names or ()}
 

@@ -36,13 +36,14 @@ class Cells:
     def text(self, name: str, missing: list[str] | None = None) -> pa.ChunkedArray:
         """A column as text, null where it is missing."""
         cells = self.table.text(name)
-        gaps = pa.array([*(missing or [""]), *(self.options.missing_values or ())])
+        gaps = pa.array([*(missing or [""]), *map(str, self.options.missing_values or ())])
         return pc.if_else(pc.is_in(cells, gaps), pa.scalar(None, pa.string()), cells)
 
     def is_typed(self, name: str) -> bool:
         """Whether the file itself says that a column holds numbers."""
         kind = self.table.columns[name].type
-        return pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()
+        tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+        return any(test(kind) for test in tests)
 
     def numbers(self, name: str, remedy: str) -> np.ndarray:
         """A column as float64, NaN where it is missing."""
@@ -79,7 +80,7 @@ class Cells:
 
     def _mark(self, name: str) -> str:
         """The decimal mark. Values like 1.234 and 1,234 take it from the rest of the file."""
-        cells = self.table.columns[name]
+        cells = self.table.text(name)
         if shown := _shown_mark(cells):
             return shown
         commas, points = (_matches(cells, rf"\d[{mark}]\d{{3}}$") for mark in ",.")

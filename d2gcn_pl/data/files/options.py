@@ -45,10 +45,10 @@ class FileOptions:
     source_column: str | None = None
     target_column: str | None = None
     weight_column: str | None = None
-    feature_columns: list[str] | None = None
-    ignore_columns: list[str] | None = None
-    categorical_columns: list[str] | None = None
-    missing_values: list[str] | None = None
+    feature_columns: list[str | int] | None = None
+    ignore_columns: list[str | int] | None = None
+    categorical_columns: list[str | int] | None = None
+    missing_values: list[str | int | float] | None = None
     nodes_header: bool | None = None
     edges_header: bool | None = None
     delimiter: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = None

@@ -13,6 +13,8 @@ from d2gcn_pl.data.files.names import USUAL, is_unnamed, key, listing
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.errors import InputError
 
+MAX_TEXT_BYTES = 2**31 - 1  # Arrow's, for one array
+
 
 @dataclass(frozen=True)
 class Table:
@@ -59,6 +61,12 @@ class Table:
 
     def take(self, order: np.ndarray) -> Self:
         """The given rows, in that order."""
+        for name, column in self.columns.items():
+            if column.type == pa.string() and column.nbytes - 4 * len(self) >= MAX_TEXT_BYTES:
+                raise InputError(
+                    f"{self.name}, column {name} holds over 2 GiB of text, which is the limit; "
+                    "shorten its values, or remove it from the file."
+                )
         columns = {name: column.take(order) for name, column in self.columns.items()}
         return replace(self, columns=columns, rows=np.asarray(self.rows)[order])
 

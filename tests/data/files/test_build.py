@@ -1,6 +1,8 @@
 """What becomes of edges, columns and labels, in training and in prediction."""
 
 import json
+from datetime import date, timedelta
+from decimal import Decimal
 
 import networkx as nx
 import numpy as np
@@ -42,6 +44,11 @@ def test_edges_agree_with_networkx(pairs):
 def test_numbers_are_standardised_and_gaps_flagged():
     expected = torch.tensor([[-1.0, 0], [0, 1], [1, 0]])
     torch.testing.assert_close(features_of([1e30, np.nan, 3e30]).x, expected)
+
+
+@pytest.mark.parametrize("kind", [Decimal, timedelta, date.fromordinal, str])
+def test_other_types_of_numbers(kind):
+    assert features_of([kind(730_000), kind(730_002)]).x.flatten().tolist() == [-1, 1]
 
 
 def test_heavy_tails_become_quantiles():

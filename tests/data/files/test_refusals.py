@@ -17,7 +17,9 @@ FAULTS = [
     ({"nodes": NODES + "d,y,inf\n"}, "row 5, column size: 'inf' is infinite"),
     ({"nodes": NODES + "d,y\n"}, "nodes.csv, row 5: expected 3 cells but found 2"),
     ({"edges": "a b\nb c\n\nc a b\n"}, "edges.csv, row 4: expected 2 cells but found 3"),
-    ({"nodes": 'id,label\na,x\nb,"y\nc,x\n'}, "row 3, column 2: a quoted cell runs on"),
+    ({"nodes": 'id,label\na,x\nb,"y\nc,x\n'}, "row 3, column label.*seems to hold further rows"),
+    ({"nodes": 'id,label,n\na,"x,1\nb,y,2\nc,x",3\n'}, "row 2, column label.*further rows"),
+    ({"nodes": "id,label,n\na,x,1\nb,y,one\nc,x,1\n"}, "row 3, column n: 'one' is not a number"),
     ({"nodes": NODES + "Total,,8\n"}, "row 5, column id: 'Total'.*row of totals"),
     ({"nodes": ""}, "nodes.csv is empty"),
     ({"edges": "\n# nothing\n"}, "edges.csv is empty"),
@@ -79,6 +81,14 @@ def test_damaged_files(tmp_path, suffix):
     (tmp_path / f"graph.{suffix}").write_text("not what the name says")
     with pytest.raises(InputError, match=f"Cannot read.*graph.{suffix}"):
         read(tmp_path / f"graph.{suffix}")
+
+
+@pytest.mark.parametrize(("nodes", "message"), [("aab", "'a' 2 times"), ("a", "'b' 0 times")])
+def test_graphml_declares_each_node_once(tmp_path, nodes, message):
+    body = "".join(f'<node id="{node}"/>' for node in nodes) + '<edge source="a" target="b"/>'
+    (tmp_path / "g.graphml").write_text(f"<graphml><graph>{body}</graph></graphml>")
+    with pytest.raises(InputError, match=message):
+        read(tmp_path)
 
 
 def test_archives_are_never_unpickled(tmp_path):

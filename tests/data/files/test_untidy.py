@@ -78,6 +78,12 @@ def test_an_edge_is_never_taken_for_a_header(tmp_path, edges):
     assert edge_weights(read_text(tmp_path, edges=edges)) == {("a", "b"): 1, ("b", "c"): 1}
 
 
+def test_long_text_with_line_breaks(tmp_path):
+    about = "one, two\nthree, four, five " + "and so on " * 20_000
+    graph = read_text(tmp_path, f'id,label,about\na,x,"{about}"\nb,y,\nc,x,\n')
+    assert graph.y.tolist() == [0, 1, 0]
+
+
 def test_ids_may_be_the_usual_names_of_columns(tmp_path):
     graph = read_text(tmp_path, "id,label\nu,x\nv,y\nw,x\n", "u,v\nw,w\n")
     assert edge_weights(graph) == {("u", "v"): 1}
@@ -91,7 +97,7 @@ def test_ids_may_be_the_usual_names_of_columns(tmp_path):
         ("id;label;a;b\na;x;1.250;0,5\nb;y;2.750;1\nc;x;2000;1\n", {}, 2000),
         ("id;label;a\na;x;1.250\nb;y;2.750\nc;x;2000\n", {"decimal": "comma"}, 2000),
         ("id,label,a\na,x,−1\nb,y,5e0\nc,x,n/a\n", {}, 2),
-        ("id,label,a\na,x,-999\nb,y,3\nc,x,1\n", {"missing_values": ["-999"]}, 2),
+        ("id,label,a\na,x,-999\nb,y,3\nc,x,1\n", {"missing_values": [-999]}, 2),
         ("id,label,a\na,x,1970-01-02\nb,y,1970-01-04T01:00+01:00\nc,x,\n", {}, 2),
     ],
 )
