@@ -1,5 +1,6 @@
 """The one graph type, validated once on the way in."""
 
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -101,6 +102,18 @@ class Graph:
         """Whether no feature is below zero. A store knows without a scan."""
         values = self.x.values() if self.x.is_sparse_csr else self.x
         return values.numel() == 0 or bool(values.min() >= 0)
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """A checksum of the data. Past 16 million values, an array is read in samples."""
+        x, lists = self.x, self.adjacency
+        arrays = [lists.indptr, lists.indices, lists.weight, self.y, *self.splits.values()]
+        arrays += [x.values(), x.col_indices()] if x.is_sparse_csr else [x]
+        checksum = 0
+        for array in (array.flatten() for array in arrays if array is not None):
+            for start in range(0, len(array), max(len(array) >> 8, 2**16)):
+                checksum = zlib.crc32(array[start : start + 2**16].numpy().data, checksum)
+        return checksum
 
     def validated(self) -> Self:
         """Return the graph, or raise :class:`InputError` for its first fault."""

@@ -8,9 +8,11 @@ from pytorch_lightning.loggers import TensorBoardLogger
 
 from d2gcn_pl.cli import cluster
 from d2gcn_pl.cli.parser import Command
+from d2gcn_pl.cli.restored import check_same_model
 from d2gcn_pl.cli.run_folder import RunFolder, Settings
 from d2gcn_pl.cli.summary import figures_of, summary
 from d2gcn_pl.training.board import Board
+from d2gcn_pl.training.checkpoint_format import read_checkpoint
 from d2gcn_pl.training.checkpoints import Resumable, Stopped
 from d2gcn_pl.training.progress import EpochTimer
 
@@ -42,13 +44,16 @@ class Fit:
         root = options.default_root_dir
         self.folder = folder = RunFolder(root) if root else RunFolder.named_after(settings)
         self.is_trial = bool(options.fast_dev_run)  # which writes nothing
-        self.start_from = command.config.ckpt_path
         self.timer = EpochTimer()
         callbacks: list[Callback] = [self.timer, Board()]
         if not self.is_trial:
             folder.check_same_run(settings)
             callbacks.append(_Opening(folder, settings))
-            self.start_from = folder.last if folder.last.exists() else self.start_from
+        self.start_from = folder.starting_point(command.config.ckpt_path)
+        if self.start_from is not None:
+            check_same_model(
+                read_checkpoint(self.start_from)["hyper_parameters"], settings["model"]
+            )
         saves = options.enable_checkpointing is not False and not self.is_trial
         self.trainer = command.build_trainer(
             [*callbacks, Resumable(folder.checkpoints if saves else None)],

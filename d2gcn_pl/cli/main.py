@@ -16,6 +16,7 @@ COMMANDS = {
     "predict": ("predict", "write a checkpoint's prediction for every node"),
     "inspect": ("inspect", "describe a graph, and the memory that training needs"),
     "convert": ("convert", "write a graph as a memory-mapped store"),
+    "sweep": ("sweep", "train a grid of settings over seeds, and compare them"),
 }
 _SECONDS_FOR_RANK_ZERO = 10
 

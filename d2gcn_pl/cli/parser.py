@@ -80,7 +80,11 @@ class Command(LightningCLI):
             trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
             parser_class=Parser,
-            parser_kwargs={"prog": f"python -m d2gcn_pl {name}", "description": COMMANDS[name][1]},
+            parser_kwargs={
+                "prog": f"python -m d2gcn_pl {name}",
+                "description": COMMANDS[name][1],
+                "allow_abbrev": False,
+            },
             args=args,
             run=False,
             auto_configure_optimizers=False,
@@ -95,14 +99,14 @@ class Command(LightningCLI):
 
     def instantiate_classes(self) -> None:
         try:
-            self.config_init = self.parser.instantiate_classes(self.config)
+            self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:
             self.parser.error(str(error), error)
         self.model, self.datamodule = self.config_init["model"], self.config_init["data"]
 
     def settings(self, config: Namespace | None = None) -> dict[str, Any]:
         """Every setting, as plain data."""
-        return yaml.safe_load(self.parser.dump(config or self.config, skip_none=False))
+        return yaml.safe_load(self.parser.dump(config or self.config, skip_unset=False))
 
     def build_trainer(self, callbacks: list[Callback], **defaults: Any) -> Trainer:
         """The user's trainer with our callbacks, and ``defaults`` for what they left unset."""

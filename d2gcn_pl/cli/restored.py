@@ -1,6 +1,7 @@
 """Commands that work on a checkpoint, whose settings are their defaults."""
 
 from pathlib import Path
+from typing import Any
 
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import ArgsType, LightningArgumentParser
@@ -39,17 +40,10 @@ class Restored(Command):
         }
         restored = parser.parse_object(saved)
         before = self.settings(restored)
-        self.config = parser.parse_args(args, restored)
+        self.config = parser.parse_args(args, restored.clone())
         after = self.settings()
-        # A run's own config may be given too. It leaves the model's sizes to the graph.
-        for size in ("in_channels", "out_channels"):
-            if after["model"][size] is None:
-                after["model"][size] = self.config.model[size] = before["model"][size]
-        for key, (old, new) in differences(before["model"], after["model"]).items():
-            raise InputError(
-                f"model.{key} is {new}, but the checkpoint was trained with {old}; leave the flag "
-                "out, or train again."
-            )
+        check_same_model(before["model"], after["model"])
+        self.config.model = restored.model
         self.same_data = all(before[key] == after[key] for key in ("data", "seed_everything"))
 
     def restore(self) -> Trainer:
@@ -58,3 +52,13 @@ class Restored(Command):
         self.model.load_state_dict(self.checkpoint["state_dict"])
         self.datamodule.read_as(self.model.schema)
         return self.build_trainer([Resumable(None)], logger=False)
+
+
+def check_same_model(trained: dict[str, Any], given: dict[str, Any]) -> None:
+    """Refuse settings that a checkpoint would overrule. A config may leave the sizes unset."""
+    for key, (old, new) in differences(dict(trained), given).items():
+        if new is not None or key not in ("in_channels", "out_channels"):
+            raise InputError(
+                f"model.{key} is {new}, but the checkpoint was trained with {old}; use that value, "
+                "or train a new model."
+            )

@@ -15,7 +15,6 @@ from d2gcn_pl.errors import InputError
 Settings = dict[str, Any]
 
 FREE_TO_CHANGE = (
-    "ckpt_path",
     "data.num_workers",
     "data.persistent_workers",
     "data.root",
@@ -62,7 +61,24 @@ class RunFolder:
                 f"to resume it, or {elsewhere}."
             )
 
+    def starting_point(self, named: str | None) -> Path | None:
+        """The checkpoint to train on from: this run's last, or else the one that was ``named``."""
+        path = None if named is None else Path(named).expanduser()
+        if not self.last.exists():
+            return path
+        if (
+            path
+            and path.parent.resolve() == self.checkpoints.resolve()
+            and path.name != "last.ckpt"
+        ):
+            raise InputError(
+                f"{self.path} already holds a run that went on from {path.name}; give last.ckpt, or "
+                "choose another --trainer.default_root_dir."
+            )
+        return self.last
+
     def write_config(self, settings: Settings) -> None:
+        settings = {key: value for key, value in settings.items() if key != "ckpt_path"}
         write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
         for leftover in self.checkpoints.glob(".partial-*"):  # of a process killed while writing
             leftover.unlink()

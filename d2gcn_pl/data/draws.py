@@ -56,9 +56,11 @@ class Draws:
     def for_layer(self, epoch: int | None, layer: int, rows: Tensor) -> Adjacency:
         """Algorithm 3: a draw from a hidden layer's input. ``epoch`` is ``None`` in evaluation."""
         start = time.perf_counter()
-        features = Features(rows if rows.is_cuda else rows.cpu())
-        if not features.x.sum().isfinite():  # the loss will report that training has diverged
-            features = Features(torch.ones_like(features.x))
+        features = self.features  # a sampler that reads no rows still draws afresh
+        if self.sampler.reads_features:
+            features = Features(rows if rows.is_cuda else rows.cpu())
+            if not features.x.sum().isfinite():  # the loss will report that training has diverged
+                features = Features(torch.ones_like(features.x))
         if epoch is None:
             return self._draw(features, derive_seed(self.seed, "evaluate", layer))
         negatives = self._draw(features, derive_seed(self.seed, "train", epoch, layer))

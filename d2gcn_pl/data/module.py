@@ -149,6 +149,17 @@ class GraphDataModule(LightningDataModule):
         for name in ("draws", "_resident"):
             self.__dict__.pop(name, None)
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"fingerprint": self.graph.fingerprint}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        resuming = self.trainer is not None and self.trainer.state.fn == "fit"
+        if resuming and state_dict["fingerprint"] != self.graph.fingerprint:
+            raise InputError(
+                "The graph has changed since the checkpoint was written, so training cannot go on "
+                "from it; restore the graph, or choose another --trainer.default_root_dir."
+            )
+
     def train_dataloader(self) -> "Steps":
         nodes = self._nodes("train")
         if self.batch_size is None:

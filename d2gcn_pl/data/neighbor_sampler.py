@@ -66,6 +66,9 @@ class NeighborSampler(BaseSampler):
         metadata = index.input_id, None, blocks
         return SamplerOutput(nodes, pattern.columns, pattern.rows(), None, metadata=metadata)
 
+    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> SamplerOutput:
+        raise TypeError("NeighborSampler samples around nodes; use it with NodeLoader.")
+
     def _expand(self, nodes: Tensor, fanouts: tuple[int, int], hop: int) -> tuple[Tensor, Block]:
         """The nodes that ``nodes`` take messages from, these first, and the block between them."""
         matrices = []

@@ -6,9 +6,19 @@ from torch import Tensor
 from d2gcn_kernels import Features
 from d2gcn_pl.graph import Adjacency, check_features
 from d2gcn_pl.negatives.dpp import DPPSampler
+from d2gcn_pl.negatives.metropolis import MetropolisSampler
+from d2gcn_pl.negatives.pagerank import PageRankSampler
 from d2gcn_pl.negatives.sampler import Sampler
+from d2gcn_pl.negatives.uniform import UniformSampler
 
-__all__ = ["DPPSampler", "Sampler", "draw_negatives"]
+__all__ = [
+    "DPPSampler",
+    "MetropolisSampler",
+    "PageRankSampler",
+    "Sampler",
+    "UniformSampler",
+    "draw_negatives",
+]
 
 
 def draw_negatives(

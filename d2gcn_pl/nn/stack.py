@@ -33,7 +33,7 @@ class D2GCN(nn.Module):
         num_layers: the number of graph layers.
         stack: ``residual``, ``plain`` or ``authors``.
         dropout: on each hidden state.
-        input_dropout: on the features.
+        input_dropout: on the features. The default is 0.5 for 256 features or more, else 0.1.
         omega: ω, or its starting value.
         learn_omega: whether each layer learns its own ω.
         shared_weights: whether negatives go through the neighbours' weights.
@@ -49,7 +49,7 @@ class D2GCN(nn.Module):
         num_layers: int = 8,
         stack: Stack = "residual",
         dropout: float = 0.5,
-        input_dropout: float = 0.5,
+        input_dropout: float | None = None,
         omega: float = 0.1,
         learn_omega: bool = False,
         shared_weights: bool = True,
@@ -59,6 +59,8 @@ class D2GCN(nn.Module):
         super().__init__()
         if stack not in get_args(Stack):
             raise InputError(f"stack is {stack!r}; choose one of {get_args(Stack)}.")
+        if input_dropout is None:
+            input_dropout = 0.5 if in_channels >= 256 else 0.1
         require_range("num_layers", num_layers, 1)
         require_range("hidden_channels", hidden_channels, 1)
         require_range("dropout", dropout, 0, 0.99)

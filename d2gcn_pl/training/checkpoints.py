@@ -72,12 +72,21 @@ class Resumable(Checkpoint):
         final = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
         self._safe_point(trainer, module, final or trainer.global_step == trainer.max_steps)
 
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        """A run that went on from another folder's checkpoint may never have beaten its best."""
+        if self.folder and trainer.strategy.broadcast(not (self.folder / "best.ckpt").exists()):
+            latest = {key: value.clone() for key, value in module.state_dict().items()}
+            module.load_best()
+            self._save(trainer, "best")
+            module.load_state_dict(latest)
+
     def on_test_start(self, trainer: Trainer, module: Any) -> None:
         """Evaluation has nothing to save, so a signal ends it at once."""
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
 
-    on_predict_start = on_test_start
+    def on_predict_start(self, trainer: Trainer, module: Any) -> None:
+        self.on_test_start(trainer, module)
 
     def on_validation_start(self, trainer: Trainer, module: Any) -> None:
         if trainer.state.fn != "fit":

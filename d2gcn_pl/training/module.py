@@ -35,7 +35,7 @@ class D2GCNModule(LightningModule):
         stack: residual trains at any depth; plain is the paper's; authors is plain with the
             authors' initialisation.
         dropout: on each hidden state.
-        input_dropout: on the features.
+        input_dropout: on the features. The default is 0.5 for 256 features or more, else 0.1.
         omega: the weight of the negatives' messages, or its starting value.
         learn_omega: whether each layer learns its own omega.
         shared_weights: whether negatives go through the neighbours' weights.
@@ -46,12 +46,14 @@ class D2GCNModule(LightningModule):
         class_weights: balanced makes each class count equally in the training loss.
         optimizer: sgd has momentum 0.9.
         lr: the learning rate.
-        weight_decay: on all weights.
-        conv_weight_decay: on the graph layers' weights, if it differs.
+        weight_decay: on the other weights.
+        conv_weight_decay: on the graph layers' weights. The default is 0.01 in the residual stack,
+            which keeps them near the identity, and weight_decay in the others.
         scheduler: how the learning rate falls to zero at trainer.max_epochs.
         warmup_epochs: epochs in which it first rises.
         monitor: the validation figure that picks the best epoch, or last for the last epoch.
-        patience: stop after this many validations with no gain; null never stops early.
+        patience: stop after this many validations with no gain in that figure or in the loss; null
+            never stops early.
         diagnose_every: epochs between measurements of MAD, effective rank and omega while
             fitting; 0 for none.
         in_channels: the number of features. The default is the graph's.
@@ -72,7 +74,7 @@ class D2GCNModule(LightningModule):
         num_layers: int = 8,
         stack: Stack = "residual",
         dropout: float = 0.5,
-        input_dropout: float = 0.5,
+        input_dropout: float | None = None,
         omega: float = 0.1,
         learn_omega: bool = False,
         shared_weights: bool = True,
@@ -141,13 +143,10 @@ class D2GCNModule(LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings = self.hparams
         decay, conv_decay = settings["weight_decay"], settings["conv_weight_decay"]
-        optimizer = build_optimizer(
-            self.model,
-            settings["optimizer"],
-            settings["lr"],
-            decay,
-            decay if conv_decay is None else conv_decay,
-        )
+        if conv_decay is None:
+            conv_decay = 0.01 if self.model.residual else decay
+        name, lr = settings["optimizer"], settings["lr"]
+        optimizer = build_optimizer(self.model, name, lr, decay, conv_decay)
         schedule, epochs = settings["scheduler"], self.trainer.max_epochs or -1
         if schedule != "constant" and epochs < 0:
             raise InputError(f"The {schedule} schedule needs an end; set trainer.max_epochs.")

@@ -72,7 +72,8 @@ class EpochTimer(Callback):
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         self._marks.append(time.perf_counter())
 
-    on_train_end = on_train_epoch_start
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        self._marks.append(time.perf_counter())
 
     @property
     def median(self) -> float | None:

@@ -16,15 +16,17 @@ class BestEpoch:
     epoch: int = -1
     step: int = -1
     weights: dict[str, Tensor] | None = None
-    checks_since: int = 0
+    lowest_loss: float = float("inf")
+    checks_since: int = 0  # a gain in the score or in the loss
 
     def consider(
         self, figures: dict[str, float], monitor: Monitor, model: nn.Module, epoch: int, step: int
     ) -> None:
         """Keep the model if it is the best yet. The loss breaks ties."""
         score = 0.0 if monitor == "loss" else figures[monitor], -figures["loss"]
+        self.checks_since = 0 if figures["loss"] < self.lowest_loss else self.checks_since + 1
+        self.lowest_loss = min(self.lowest_loss, figures["loss"])
         if self.score is not None and score <= self.score:
-            self.checks_since += 1
             return
         self.score, self.epoch, self.step, self.checks_since = score, epoch, step, 0
         self.weights = {key: value.detach().clone() for key, value in model.state_dict().items()}

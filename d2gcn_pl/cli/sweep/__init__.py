@@ -1,0 +1,100 @@
+"""``sweep``: train a grid of settings over seeds, and compare them."""
+
+import argparse
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from tqdm import tqdm
+
+from d2gcn_pl.cli.cluster import threads_for_rank
+from d2gcn_pl.cli.main import COMMANDS
+from d2gcn_pl.cli.sweep.grid import Sweep
+from d2gcn_pl.cli.sweep.report import write_report
+from d2gcn_pl.cli.sweep.shards import own_shard
+from d2gcn_pl.cli.sweep.trials import Plan, Trial, plan
+from d2gcn_pl.cli.sweep.workers import run_trials
+from d2gcn_pl.errors import InputError, require_range
+
+_MOST_DEFAULT_WORKERS = 8  # each holds its own libraries and graph
+
+
+def main(name: str, args: list[str]) -> int:
+    options, flags = _parser(name).parse_known_args(args)
+    output = options.output.expanduser()
+    shard = own_shard(options.shard, os.environ)
+    require_range("--workers", options.workers, 1)
+    sweeps = [Sweep.read(path, flags) for path in options.sweeps]
+    if len({sweep.name for sweep in sweeps}) < len(sweeps):
+        raise InputError("Two sweeps have one file name, which their reports take; rename one.")
+    plans = [plan(sweep, output) for sweep in sweeps]
+    failures = 0 if options.report_only else _train(plans, shard, options.workers)
+    with FileLock(output / ".report.lock"):  # so the last shard to finish writes last
+        for sweep, trials in zip(sweeps, plans, strict=True):
+            print(write_report(sweep, trials, output))
+    print(f"Tables and plots: {output}")
+    if failures:
+        raise InputError(
+            f"{failures} of the trials failed; run the same command to try them again."
+        )
+    return 0
+
+
+def _parser(name: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"python -m d2gcn_pl {name}",
+        description=COMMANDS[name][1],
+        epilog="Any flags of fit that follow go to every trial, such as --data.root DIR.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("sweeps", type=Path, nargs="+", metavar="SWEEP.yaml")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        default=Path("runs/sweeps"),
+        help="the folder of trials and reports (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--workers",
+        type=int,
+        default=1 if torch.cuda.is_available() else min(threads_for_rank(1), _MOST_DEFAULT_WORKERS),
+        help="trials that run at once (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--shard",
+        metavar="I/N",
+        help="run only part I of N, from 0 (default: this task's part of a SLURM job array)",
+    )
+    parser.add_argument(
+        "--report_only", action="store_true", help="report the finished trials, and train nothing"
+    )
+    return parser
+
+
+def _train(plans: list[Plan], shard: slice, workers: int) -> int:
+    """Run this shard's unfinished trials, and return how many failed."""
+    names: dict[Trial, str] = {
+        trial: f"{', '.join(cell.labels.values())}, seed {trial.seed}"
+        for trials in plans
+        for cell, trial in trials
+    }
+    own = list(names)[shard]
+    # Seed by seed, so that a sweep that is cut short still compares like with like.
+    waiting = sorted((t for t in own if t.status != "finished"), key=lambda trial: trial.seed)
+    print(f"{len(own)} trials, {len(own) - len(waiting)} finished already", file=sys.stderr)
+    failures, threads = 0, max(threads_for_rank(1) // workers, 1)
+    with (
+        closing(run_trials(waiting, workers, threads)) as outcomes,
+        tqdm(outcomes, total=len(waiting), unit="trial", disable=None) as bar,
+    ):
+        for done, (trial, problem) in enumerate(bar, 1):
+            line = f"{done}/{len(waiting)} {names[trial]}"
+            if problem:
+                failures += 1
+                bar.write(f"{line} failed: {problem} See {trial.error_file}", sys.stderr)
+            elif bar.disable:  # a log file gets plain lines
+                bar.write(line, sys.stderr)
+    return failures

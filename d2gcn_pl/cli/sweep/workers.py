@@ -1,0 +1,88 @@
+"""Processes that pay for the imports once, and then run one trial after another."""
+
+import gc
+import multiprocessing
+import traceback
+from collections import deque
+from collections.abc import Generator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+
+import torch
+
+from d2gcn_pl.atomic import write_text
+from d2gcn_pl.cli.fit import Fit
+from d2gcn_pl.cli.sweep.trials import Trial
+from d2gcn_pl.training.checkpoints import Stopped
+
+
+def run_trials(
+    trials: list[Trial], workers: int, threads: int
+) -> Generator[tuple[Trial, str | None], None, None]:
+    """Yield each trial as it ends, with what went wrong, if anything.
+
+    A worker that dies, as when memory runs out, costs its one trial and is replaced.
+    """
+    waiting = deque(trials)
+    busy: dict[Connection, tuple[_Worker, Trial]] = {}
+    idle: list[_Worker] = []
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < workers:
+                worker, trial = idle.pop() if idle else _Worker(threads), waiting.popleft()
+                busy[worker.pipe] = worker, trial
+                with suppress(ConnectionError):  # reading will find that it has died
+                    worker.pipe.send(trial)
+            pipe = wait(list(busy))[0]
+            assert isinstance(pipe, Connection)
+            worker, trial = busy.pop(pipe)
+            try:
+                problem = pipe.recv()
+                idle.append(worker)
+            except (EOFError, ConnectionError):
+                problem = f"Its process ended with status {worker.close()}."
+                write_text(trial.error_file, problem + "\n")
+            yield trial, problem
+    finally:
+        for worker, _ in busy.values():
+            worker.process.terminate()  # at which a trial saves its checkpoint
+            idle.append(worker)
+        for worker in idle:
+            worker.close()
+
+
+class _Worker:
+    def __init__(self, threads: int) -> None:
+        context = multiprocessing.get_context("spawn")  # neither CUDA nor OpenMP survives a fork
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs, threads))
+        self.process.start()
+        theirs.close()
+
+    def close(self) -> int | None:
+        """Wait for the process to end, and return its exit status."""
+        self.pipe.close()
+        self.process.join()
+        return self.process.exitcode
+
+
+def _serve(pipe: Connection, threads: int) -> None:
+    """Run trials until the sweep closes the pipe or dies, or a signal comes."""
+    torch.set_num_threads(min(threads, torch.get_num_threads()))
+    gc.freeze()  # so that collections pass over the libraries' million objects
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt, Stopped):
+        while True:
+            pipe.send(_attempt(pipe.recv()))
+            gc.collect()  # a trainer is a cycle, which holds the graph
+
+
+def _attempt(trial: Trial) -> str | None:
+    trial.error_file.unlink(missing_ok=True)
+    try:
+        Fit(trial.args).finish()
+    except Stopped:
+        raise
+    except Exception as error:
+        write_text(trial.error_file, traceback.format_exc())
+        return " ".join(str(error).split()) or type(error).__name__
+    return None

@@ -1,0 +1,145 @@
+"""Negatives from Metropolis-Hastings chains: the MCGCN baseline."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from d2gcn_kernels import Features, derive_seed
+from d2gcn_kernels.cosine.cpu import Rows, _column, _reciprocal_length, _span, rows_of
+from d2gcn_kernels.cpu.compiler import kernel, routine
+from d2gcn_kernels.cpu.lanes import as_float32
+from d2gcn_kernels.cpu.neighbors import is_stranger, strangers_at
+from d2gcn_kernels.cpu.random import below, start_stream, uniform
+from d2gcn_kernels.cpu.sets import add, clear, table_size
+from d2gcn_kernels.cpu.threads import run_in_threads
+from d2gcn_pl.errors import require_range
+from d2gcn_pl.graph import Adjacency
+from d2gcn_pl.negatives.sampler import Sampler
+
+
+class MetropolisSampler(Sampler):
+    """Favours non-neighbours that resemble the node, as in Yang et al. 2020.
+
+    Each node i runs a chain over its non-neighbours j, whose stationary law is proportional to
+    ``exp(cos(x_i, x_j) - 1) ** exponent``. Half of the proposals are uniform, and half are the end
+    of a random depth-first descent from the current state. The negatives are the first distinct
+    states after the burn-in.
+
+    Args:
+        exponent: the power of the affinity; 0 makes the law uniform.
+        burn_in: the steps before the first negative.
+        path_length: the most edges in a descent.
+        max_negatives: a node gets its degree + 1 negatives, but no more than this.
+    """
+
+    def __init__(
+        self,
+        exponent: float = 0.25,
+        burn_in: int = 10,
+        path_length: int = 5,
+        max_negatives: int = 16,
+    ) -> None:
+        super().__init__(max_negatives)
+        require_range("exponent", exponent, 0, 4)  # a chain sticks for up to e^(2·exponent) steps
+        require_range("burn_in", burn_in, 0, 10_000)
+        require_range("path_length", path_length, 1, 1000)
+        self.exponent = exponent
+        self.burn_in = burn_in
+        self.path_length = path_length
+
+    def sample(self, graph: Adjacency, features: Features, nodes: Tensor, seed: int) -> Tensor:
+        counts, rows = self.counts(graph, nodes), rows_of(Features(features.x.cpu()))
+        out = torch.full((len(nodes), int(counts.max())), -1, dtype=torch.int32)
+        settings = derive_seed(seed, "chain"), float(self.exponent), self.burn_in, self.path_length
+        arrays = [t.numpy() for t in (graph.indptr, graph.indices, nodes, counts, out)]
+        run_in_threads(_run_chains, len(nodes), rows, *settings, *arrays)
+        return out
+
+    def draw(
+        self, graph: Adjacency, features: Features, seed: int, nodes: range | None = None
+    ) -> Adjacency:
+        """The chains run on the CPU, so features on a GPU are copied: once, not for each chunk."""
+        drawn, device = (
+            super().draw(graph, Features(features.x.cpu()), seed, nodes),
+            features.x.device,
+        )
+        return Adjacency(drawn.indptr.to(device), drawn.indices.to(device))
+
+
+@kernel
+def _run_chains(
+    start: int,
+    stop: int,
+    rows: Rows,
+    seed: int,
+    exponent: float,
+    burn_in: int,
+    path_length: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    nodes: np.ndarray,
+    counts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    state, rank = np.zeros(1, np.uint64), np.zeros(1, np.int32)
+    taken = np.empty(table_size(out.shape[1]), np.int32)
+    unit = np.zeros(rows.num_features, np.float32)
+    for b in range(start, stop):
+        node = nodes[b]
+        neighbors = indices[indptr[node] : indptr[node + 1]]
+        start_stream(state, seed, node)
+        clear(taken)
+        _spread(rows, node, _reciprocal_length(rows, node), unit)
+        current, mass, step, found = -1, 0.0, 0, 0  # with no mass, the first proposal is accepted
+        while found < counts[b]:
+            if current < 0 or uniform(state) < 0.5:
+                rank[0] = below(state, len(indptr) - 2 - len(neighbors))
+                strangers_at(node, neighbors, rank, 1)
+                proposal, correction = np.int64(rank[0]), 1.0
+            else:
+                depth = 1 + below(state, path_length)
+                proposal, correction = _descend(state, indptr, indices, current, depth)
+            if proposal >= 0 and is_stranger(node, neighbors, proposal):
+                proposed_mass = math.exp(exponent * _cosine(rows, proposal, unit))
+                if not uniform(state) * mass > proposed_mass * correction:  # NaN moves on too
+                    current, mass = proposal, proposed_mass
+            if step >= burn_in and add(taken, current):
+                out[b, found] = current
+                found += 1
+            step += 1
+        _spread(rows, node, 0.0, unit)
+
+
+@routine
+def _descend(
+    state: np.ndarray, indptr: np.ndarray, indices: np.ndarray, origin: int, depth: int
+) -> tuple[int, float]:
+    """Where ``depth`` random edges lead without turning back (-1 for a dead end), and the chance
+    of the way back over that of the way there, in which the inner nodes' degrees cancel."""
+    before, node = -1, origin
+    for _ in range(depth):
+        choices = indptr[node + 1] - indptr[node] - (before >= 0)
+        if choices == 0:
+            return -1, 0.0
+        onward = indices[indptr[node] + below(state, choices)]
+        before, node = node, indices[indptr[node] + choices] if onward == before else onward
+    return node, (indptr[origin + 1] - indptr[origin]) / (indptr[node + 1] - indptr[node])
+
+
+@routine
+def _spread(rows: Rows, node: int, scale: float, dense: np.ndarray) -> None:
+    """Write a row's stored values, times ``scale``, into ``dense``."""
+    first, last = _span(rows, node)
+    for at in range(first, last):
+        dense[_column(rows, first, at)] = as_float32(rows.values[at]) * scale
+
+
+@routine
+def _cosine(rows: Rows, node: int, unit: np.ndarray) -> float:
+    first, last = _span(rows, node)
+    dot = 0.0
+    for at in range(first, last):
+        dot += as_float32(rows.values[at]) * unit[_column(rows, first, at)]
+    return dot * _reciprocal_length(rows, node)

@@ -1,0 +1,139 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from pytorch_lightning import Callback, seed_everything
+from torch.testing import assert_close
+
+from d2gcn_pl import D2GCNModule, GraphDataModule
+from d2gcn_pl.data.synthetic import SyntheticOptions
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.negatives import DPPSampler
+from d2gcn_pl.training import memory
+from tests.small import data_module, quiet_trainer, random_data
+
+
+class History(Callback):
+    def __init__(self):
+        self.negatives, self.figures, self.rates = [], [], []
+
+    def on_train_batch_start(self, trainer, module, batch, step):
+        self.negatives.append(batch.blocks(0, batch.x).negatives.pattern.columns.tolist())
+        self.rates.append(trainer.optimizers[0].param_groups[0]["lr"])
+
+    def on_train_epoch_end(self, trainer, module):
+        self.figures.append({key: float(v) for key, v in trainer.callback_metrics.items()})
+
+
+def fit(model, data, **settings):
+    history = History()
+    trainer = quiet_trainer(callbacks=[history], **settings)
+    trainer.fit(model, datamodule=data)
+    return trainer, history
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "64-true"])
+@pytest.mark.parametrize("batch_size", [None, 128])
+def test_it_learns(accelerator, precision, batch_size):
+    seed_everything(0)
+    data = GraphDataModule(
+        "synthetic", synthetic=SyntheticOptions(400, noise=0.5), batch_size=batch_size
+    )
+    model = D2GCNModule(num_layers=2, input_dropout=0, lr=0.03)
+    trainer = quiet_trainer(accelerator=accelerator, precision=precision, max_epochs=15)
+    trainer.fit(model, datamodule=data)
+    assert trainer.test(model, datamodule=data, verbose=False)[0]["test/acc"] > 0.8
+
+
+@pytest.mark.parametrize(("every", "turns"), [(1, [0, 1, 2, 3, 4]), (2, [0, 0, 2, 2, 4])])
+def test_negatives_are_fresh_every_nth_epoch(every, turns):
+    _, history = fit(D2GCNModule(num_layers=1), data_module(redraw_every=every), max_epochs=5)
+    assert [history.negatives.index(drawn) for drawn in history.negatives] == turns
+
+
+def test_a_checkpoint_restores_both_modules_and_always_gives_the_same_answer(tmp_path):
+    data = GraphDataModule(
+        "synthetic", synthetic=SyntheticOptions(200), negatives=DPPSampler("dfs"), seed=5
+    )
+    model = D2GCNModule(num_layers=2, omega=1)
+    trainer, _ = fit(model, data, max_epochs=3)
+    trainer.save_checkpoint(path := tmp_path / "model.ckpt")
+    expected = trainer.test(model, datamodule=data, verbose=False)
+    for seed in (1, 2):
+        seed_everything(seed)
+        restored = GraphDataModule.load_from_checkpoint(path, weights_only=True)
+        model = D2GCNModule.load_from_checkpoint(path, weights_only=True)
+        assert quiet_trainer().test(model, datamodule=restored, verbose=False) == expected
+    assert (
+        quiet_trainer().test(
+            D2GCNModule(num_layers=2), datamodule=restored, ckpt_path=path, verbose=False
+        )
+        == expected
+    )
+
+
+def test_it_stops_early_and_keeps_the_best_weights():
+    seed_everything(0)
+    model, data = D2GCNModule(num_layers=1, patience=4, monitor="loss"), data_module()
+    trainer, history = fit(model, data, max_epochs=200)
+    losses = [figures["val/loss"] for figures in history.figures]
+    assert model.best.epoch == losses.index(min(losses)) == len(losses) - 5
+    model.load_best()
+    assert trainer.validate(model, data, verbose=False)[0]["val/loss"] == pytest.approx(min(losses))
+
+
+def test_the_schedule_warms_up_and_decays():
+    model = D2GCNModule(num_layers=1, lr=0.3, scheduler="cosine", warmup_epochs=2)
+    rates = fit(model, data_module(), max_epochs=5)[1].rates
+    assert rates == pytest.approx([0.1, 0.2, 0.3, 0.225, 0.075])
+
+
+@pytest.mark.parametrize("setting", ["balanced", "smoothed", "focal"])
+def test_the_loss_is_the_one_asked_for(setting):
+    settings = {
+        "balanced": {"class_weights": "balanced"},
+        "smoothed": {"label_smoothing": 0.2},
+        "focal": {"loss": "focal"},
+    }[setting]
+    graph = random_data()
+    model = D2GCNModule(num_layers=1, lr=0, omega=0, dropout=0, input_dropout=0, **settings)
+    _, history = fit(model, data_module(graph), max_epochs=1)
+    logits, y = model(graph.x, graph.edge_index)[graph.train_mask], graph.y[graph.train_mask]
+    right = logits.softmax(1)[torch.arange(len(y)), y]
+    expected = {
+        "balanced": F.cross_entropy(logits, y, weight=1 / y.bincount()),
+        "smoothed": F.cross_entropy(logits, y, label_smoothing=0.2),
+        "focal": -((1 - right) ** 2 * right.log()).mean(),
+    }[setting]
+    assert history.figures[0]["train/loss"] == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_labels_outside_training_change_no_weight():
+    def weights(shift):
+        seed_everything(0)
+        graph, model = random_data(), D2GCNModule(num_layers=2, class_weights="balanced")
+        graph.y = graph.y.where(graph.train_mask, (graph.y + shift) % 3)
+        fit(model, data_module(graph), max_epochs=4)
+        return model.state_dict()
+
+    assert_close(weights(0), weights(1), rtol=0, atol=0)
+
+
+def test_a_graph_with_no_validation_nodes_trains_to_the_end():
+    graph = random_data()
+    graph.val_mask[:] = False
+    trainer, history = fit(D2GCNModule(num_layers=1, patience=1), data_module(graph), max_epochs=4)
+    assert trainer.current_epoch == 4
+    assert set(history.figures[-1]) == {"train/loss", "train/acc"}
+
+
+def test_no_training_labels():
+    graph = random_data()
+    graph.train_mask[:] = False
+    with pytest.raises(InputError, match="no labelled node in its train split"):
+        fit(D2GCNModule(), data_module(graph), max_epochs=1)
+
+
+def test_a_run_that_cannot_fit_is_refused_with_the_flag(monkeypatch):
+    monkeypatch.setattr(memory, "memory_bytes", lambda device: 1000)
+    with pytest.raises(InputError, match=r"needs about .* --data\.batch_size"):
+        fit(D2GCNModule(), data_module(), max_epochs=1)
