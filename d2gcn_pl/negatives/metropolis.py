@@ -97,7 +97,7 @@ def _run_chains(
             if current < 0 or uniform(state) < 0.5:
                 rank[0] = below(state, len(indptr) - 2 - len(neighbors))
                 strangers_at(node, neighbors, rank, 1)
-                proposal, correction = np.int64(rank[0]), 1.0
+                proposal, correction = int(rank[0]), 1.0
             else:
                 depth = 1 + below(state, path_length)
                 proposal, correction = _descend(state, indptr, indices, current, depth)
