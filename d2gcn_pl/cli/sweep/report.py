@@ -20,7 +20,8 @@ def write_report(sweep: Sweep, plan: Plan, output: Path) -> str:
     from d2gcn_pl.cli.sweep.plot import write_plot  # workers have no use for Matplotlib
 
     results: list[Result] = []
-    statuses, measured = [], []
+    statuses: list[str] = []
+    measured = []
     for cell, trial in plan:
         if trial.seed == 0:
             results.append(Result(cell.labels, cell.seeds))

@@ -86,7 +86,7 @@ def _require_one_process(settings: Settings) -> None:
 
 
 def _digest(settings: Settings) -> str:
-    dotted = {}
+    dotted: Settings = {}
     for group, values in settings.items():
         is_group = isinstance(values, dict)
         dotted |= {f"{group}.{k}": v for k, v in values.items()} if is_group else {group: values}
