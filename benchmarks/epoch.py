@@ -18,7 +18,7 @@ from d2gcn_pl.graph import Graph
 
 
 def pyg_epoch(graph: Graph, layers: int, width: int, tuned: bool) -> Callable[[], object]:
-    """``tuned`` is the loop at its best: sparse features, and a sparse adjacency normalised once."""
+    """``tuned`` is the loop at its best: sparse features, and a cached sparse adjacency."""
     x, edges, y = graph.x.to_dense(), graph.adjacency.edge_index(), graph.y
     if tuned:
         x, edges = graph.x, to_torch_csr_tensor(edges, size=graph.num_nodes)

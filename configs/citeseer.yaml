@@ -6,4 +6,4 @@ model:
   dropout: 0.6
   input_dropout: 0.6
 trainer:
-  max_epochs: 500
+  max_epochs: 800

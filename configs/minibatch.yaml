@@ -16,8 +16,8 @@ data:
       pool_size: 32
       max_negatives: 4
   batch_size: 1024
-  num_neighbors: [13, 8, 4]
-  num_negatives: [2, 2, 1]
+  num_neighbors: [8, 4, 4]
+  num_negatives: [2, 1, 1]
 model:
   num_layers: 3
   dropout: 0.2

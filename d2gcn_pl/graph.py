@@ -190,7 +190,7 @@ def _check_edges(edge_index: Tensor, num_nodes: int, weight: Tensor | None) -> N
         raise InputError(f"The edge weights have shape {list(weight.shape)}; give one an edge.")
     if (edge := _first(~weight.isfinite() | (weight < 0))) is not None:
         raise InputError(
-            f"Edge {edge} has weight {float(weight[edge])}; weights must be finite and not negative."
+            f"Edge {edge} has weight {float(weight[edge])}; give a finite weight of 0 or more."
         )
 
 

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from importlib import import_module
+from pathlib import Path
 
 from d2gcn_pl import __version__
 from d2gcn_pl.errors import InputError
@@ -21,6 +22,15 @@ COMMANDS = {
 _SECONDS_FOR_RANK_ZERO = 10
 
 
+def use_huge_pages() -> None:
+    """Have torch, if it is yet to start, put large tensors in huge pages.
+
+    Faulting in small pages otherwise takes about half of a large mini-batch's step.
+    """
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def main(argv: list[str] | None = None) -> int:
     """Run ``python -m d2gcn_pl``, and return the exit status."""
     argv = sys.argv[1:] if argv is None else argv
@@ -34,6 +44,7 @@ def main(argv: list[str] | None = None) -> int:
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(argv[:1]).command
+    use_huge_pages()
     try:
         module = import_module(f"d2gcn_pl.cli.{COMMANDS[command][0]}")
         return module.main(command, argv[1:]) or 0

@@ -72,8 +72,8 @@ class RunFolder:
             and path.name != "last.ckpt"
         ):
             raise InputError(
-                f"{self.path} already holds a run that went on from {path.name}; give last.ckpt, or "
-                "choose another --trainer.default_root_dir."
+                f"{self.path} already holds a run that went on from {path.name}; give last.ckpt, "
+                "or choose another --trainer.default_root_dir."
             )
         return self.last
 

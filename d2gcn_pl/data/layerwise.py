@@ -59,8 +59,7 @@ class LayerwiseBatch(Batch):
         conv = model.conv(layer)
         count = 1 if conv.neg_lin is None or self.negatives is None else 2
         sent = self._collect(
-            model.messages(layer, self._input(h, chunk), count == 2)[:count]
-            for chunk in self.chunks
+            conv.messages(self._input(h, chunk), count == 2)[:count] for chunk in self.chunks
         )
         out = torch.empty_like(sent[0])
         width = out.shape[1] if self.ranks == ALONE else CHANNELS_AT_ONCE

@@ -1,5 +1,7 @@
 """The D2GCN layer."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -82,8 +84,15 @@ class D2GCNConv(nn.Module):
                 its self-loop. It normalises, and scales the sampled neighbours' sum up to all.
         """
         block = Block.from_edges(x, edge_index, neg_edge_index, edge_weight, degree)
-        messages = self.messages(as_rows(x), block.negatives is not None)
-        return self.add_bias(self.aggregate(messages, block))
+        return self.add_bias(self.propagate(as_rows(x), block))
+
+    def propagate(self, x: Rows, block: Block) -> Tensor:
+        """Eq. 9 for the block's rows. If they are fewer than the input's, Θ is applied last."""
+        narrows = isinstance(x, Tensor) and 2 * block.neighbors.pattern.height <= len(x)
+        if narrows and self.neg_lin is None and self.lin.bias is None:
+            x = cast(Tensor, x).to(self.lin.weight.dtype)
+            return self._transform(self.aggregate((x, x), block), self.lin)
+        return self.aggregate(self.messages(x, block.negatives is not None), block)
 
     def messages(self, x: Rows, negatives: bool) -> Messages:
         """Θx, and Θ'x if there are ``negatives``."""
@@ -93,7 +102,7 @@ class D2GCNConv(nn.Module):
         return sent, self._transform(x, self.neg_lin)
 
     def aggregate(self, messages: Messages, block: Block) -> Tensor:
-        """Eq. 9 for the block's rows. Each channel is summed on its own."""
+        """The two sums. Each channel is summed on its own."""
         out = block.neighbors @ messages[0]
         if block.negatives is None:
             return out

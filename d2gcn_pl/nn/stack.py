@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.nn.block import Block, Edges
-from d2gcn_pl.nn.conv import D2GCNConv, Messages
+from d2gcn_pl.nn.conv import D2GCNConv
 from d2gcn_pl.nn.dropout import dropout
 from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 
@@ -102,9 +102,9 @@ class D2GCN(nn.Module):
         """The output of each layer in turn, for the rows of its block."""
         h = first = self.encode(x)
         for layer in range(len(self.convs)):
-            block = blocks(layer, h)
-            messages = self.messages(layer, h, block.negatives is not None)
-            h = self.update(layer, self.conv(layer).aggregate(messages, block), first)
+            p = self.dropout if self.residual or layer else self.input_dropout
+            sums = self.conv(layer).propagate(self._drop(h, p), blocks(layer, h))
+            h = self.update(layer, sums, first)
             yield h
 
     # The steps below treat each node apart, so they can run on any chunk of rows.
@@ -115,11 +115,6 @@ class D2GCN(nn.Module):
             return x
         x = self._drop(x, self.input_dropout)
         return linear(x, self.encoder.weight, self.encoder.bias).relu_()
-
-    def messages(self, layer: int, h: Rows, negatives: bool) -> Messages:
-        """What the nodes send in ``layer``."""
-        p = self.dropout if self.residual or layer else self.input_dropout
-        return self.conv(layer).messages(self._drop(h, p), negatives)
 
     def update(self, layer: int, aggregated: Tensor, first: Rows) -> Tensor:
         """A layer's output, from its sums and the encoded rows, which start with its nodes."""
