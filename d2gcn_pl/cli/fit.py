@@ -74,7 +74,7 @@ class Fit:
         if len(data.graph.splits["test"]):
             trainer.test(model, datamodule=data, verbose=False)
 
-        epochs = trainer.current_epoch
+        epochs = trainer.fit_loop.epoch_progress.current.started
         best_epoch = epochs - 1 if model.best.weights is None else model.best.epoch
         figures = {"epochs": epochs, "best_epoch": best_epoch} | figures_of(model)
         if self.timer.median is not None:
@@ -101,12 +101,14 @@ class _Opening(Callback):
         if not trainer.is_global_zero:
             return
         self.folder.write_config(self.settings)
+        graph = module.data.graph
+        for note in graph.notes:
+            print(note, file=sys.stderr)
         if trainer.progress_bar_callback is None:
             return
-        graph = module.data.graph
         size = (
             f"{graph.num_nodes:,} nodes, {len(graph.adjacency.indices) // 2:,} edges, "
             f"{graph.num_features:,} features, {graph.num_classes:,} classes"
         )
         action = f"Resuming at step {trainer.global_step}" if trainer.ckpt_path else "Training"
-        print(*graph.notes, f"{action} in {self.folder.path}: {size}", sep="\n", file=sys.stderr)
+        print(f"{action} in {self.folder.path}: {size}", file=sys.stderr)

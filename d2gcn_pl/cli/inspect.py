@@ -20,13 +20,16 @@ def main(name: str, args: list[str]) -> None:
     capacity = sampler.capacity if sampler else 0
     needed = full_batch_bytes(graph, model.num_layers, model.hidden_channels, capacity)
     available = memory_bytes(device)
-    suits_full_batch = needed < 0.7 * available and graph.num_nodes <= _FULL_BATCH_NODES
+    if len(graph.splits["train"]) == 0:
+        advice = "No node has a training label, so this graph can be predicted on but not fitted."
+    elif needed < 0.7 * available and graph.num_nodes <= _FULL_BATCH_NODES:
+        advice = "Suggested: full-batch, which is the default."
+    else:
+        advice = f"Suggested: mini-batches, with {MINI_BATCH_FLAGS}"
     print(
         describe(graph),
         f"\nFull-batch training ({model.num_layers} layers of width {model.hidden_channels}) needs "
-        f"about {needed / 1e9:,.2f} GB; the {device.type} device has {available / 1e9:,.1f} GB.",
-        "Suggested: full-batch, which is the default."
-        if suits_full_batch
-        else f"Suggested: mini-batches, with {MINI_BATCH_FLAGS}",
+        f"about {needed / 1e6:,.0f} MB; the {device.type} device has {available / 1e6:,.0f} MB.",
+        advice,
         sep="\n",
     )

@@ -163,7 +163,13 @@ class GraphDataModule(LightningDataModule):
     def train_dataloader(self) -> "Steps":
         nodes = self._nodes("train")
         if self.batch_size is None:
-            return Steps(1, lambda: iter([self._resident.batch(nodes, self._position()[0])]))
+
+            def whole_graph() -> Iterator[Batch]:
+                epoch, done = self._position()
+                if not done:
+                    yield self._resident.batch(nodes, epoch)
+
+            return Steps(1, whole_graph)
         # PyG takes seconds to import, and only mini-batches need it.
         from d2gcn_pl.data.neighbor_loader import MiniBatches
         from d2gcn_pl.data.neighbor_sampler import NeighborSampler

@@ -48,7 +48,6 @@ class MiniBatches:
             num_workers=num_workers,
             persistent_workers=persistent_workers and num_workers > 0,
             worker_init_fn=_leave_signals_to_parent,
-            generator=torch.Generator(),  # so that starting workers leaves dropout's stream alone
         )
 
     def __len__(self) -> int:

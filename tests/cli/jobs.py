@@ -34,7 +34,8 @@ def wait_until(condition, log):
         time.sleep(0.005)
 
 
-def _rank(args, environment, log):
+def _rank(args, environment, log, workers):
+    multiprocessing.set_start_method(workers, force=True)
     os.setpgrp()
     os.environ.update(environment)
     torch.set_num_threads(1)
@@ -47,7 +48,7 @@ def _rank(args, environment, log):
 class Job:
     """One process a rank, in the environment that srun gives them."""
 
-    def __init__(self, run, *args, ranks=1, environment=None):
+    def __init__(self, run, *args, ranks=1, environment=None, workers="fork"):
         self.log = run.with_suffix(".log")
         self.log.write_text("")
         args = [*map(str, args), f"--trainer.default_root_dir={run}", f"--trainer.devices={ranks}"]
@@ -66,14 +67,12 @@ class Job:
         self.ranks = []
         for rank in map(str, range(ranks)):
             own = shared | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}
-            self.ranks.append(CONTEXT.Process(target=_rank, args=(args, own, self.log)))
+            self.ranks.append(CONTEXT.Process(target=_rank, args=(args, own, self.log, workers)))
             self.ranks[-1].start()
 
-    def training(self):
-        """Wait until training has begun, or the job has ended."""
-        wait_until(
-            lambda: " classes\n" in self.log.read_text() or not self.ranks[0].is_alive(), self.log
-        )
+    def training(self, sign="\nepoch "):
+        """Wait until the log shows that training is under way, or the job has ended."""
+        wait_until(lambda: sign in self.log.read_text() or not self.ranks[0].is_alive(), self.log)
         return self
 
     def send(self, number, ranks=slice(None)):
@@ -102,3 +101,11 @@ class KeepNegatives(Callback):
         torch.save(
             module.data.draws.latest.edge_index().cpu(), Path(trainer.default_root_dir, name)
         )
+
+
+class Terminate(Callback):
+    """Sends SIGTERM in the step that the variable AT names."""
+
+    def on_train_batch_start(self, trainer, module, batch, step):
+        if str(trainer.global_step + 1) == os.environ.get("AT"):
+            signal.raise_signal(signal.SIGTERM)

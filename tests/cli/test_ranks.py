@@ -68,7 +68,7 @@ def test_ranks_give_the_answers_of_one_process(accelerator, ranks, tmp_path):
 def test_more_ranks_than_seed_nodes_with_workers_and_no_negatives(tmp_path):
     flags = [*EXACT, "--data.synthetic.num_nodes=12", "--data.synthetic.mean_degree=3"]
     flags += ["--data.batch_size=2", "--data.negatives=null", "--data.num_workers=1"]
-    Job(one := tmp_path / "one", "fit", *flags).succeeds()
+    Job(one := tmp_path / "one", "fit", *flags, workers="spawn").succeeds()
     Job(many := tmp_path / "many", "fit", *flags, ranks=3).succeeds()
     assert_close(weights(many), weights(one), rtol=0, atol=1e-5)
 

@@ -14,9 +14,9 @@ from tests.cli.jobs import Job
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does")
 
 FIT = ["fit", *TINY, "--model.scheduler=cosine", "--model.patience=null"]
-MINI = [*FIT, "--data.batch_size=16", "--data.num_neighbors=3", "--trainer.max_epochs=30"]
+MINI = [*FIT, "--data.batch_size=16", "--data.num_neighbors=3", "--trainer.max_epochs=20"]
 MODES = {
-    "full-batch": ([*FIT, "--trainer.max_epochs=200"], 1),
+    "full-batch": ([*FIT, "--trainer.max_epochs=150"], 1),
     "mini-batch": ([*MINI, "--data.num_workers=1", "--trainer.accumulate_grad_batches=2"], 1),
     "2 ranks": (MINI, 2),
 }
@@ -44,9 +44,10 @@ def test_a_job_stopped_at_random_moments_ends_with_the_same_weights(
 ):
     args, ranks, expected, seconds = uninterrupted
     run, moments, resumed = tmp_path / "run", random.Random(0), 0
-    for _ in range(times):
-        job = Job(run, *args, ranks=ranks).training()
-        time.sleep(moments.uniform(0, 0.5) + moments.uniform(0, seconds / 20))
+    for time_stopped in range(times):
+        job = Job(run, *args, ranks=ranks)
+        job.training(" classes\n") if time_stopped % 4 == 3 else job.training()  # or just starting
+        time.sleep(moments.uniform(0, seconds / 8))
         statuses = job.send(number).statuses()
         resumed += "Resuming" in job.log.read_text()
         if number == signal.SIGTERM:
@@ -80,3 +81,15 @@ def test_a_finished_run_trains_no_further(cli, tmp_path, flags):
         cli("fit", *TINY, *flags, f"--trainer.default_root_dir={run}")
     assert metrics(tmp_path / "once")["epochs"] < 99
     assert_same_run(tmp_path / "twice", tmp_path / "once")
+
+
+@pytest.mark.parametrize("batches", [[], ["--data.batch_size=32"]])
+@pytest.mark.parametrize("validation", [[], ["--trainer.check_val_every_n_epoch=2"]])
+@pytest.mark.parametrize("step", [3, 4])
+def test_a_run_limited_by_steps_resumes_exactly(tmp_path, batches, validation, step):
+    args = ["fit", *TINY, "--trainer.max_steps=9", "--trainer.max_epochs=9", *batches, *validation]
+    args.append("--trainer.callbacks+=tests.cli.jobs.Terminate")
+    Job(whole := tmp_path / "whole", *args).succeeds()
+    assert Job(run := tmp_path / "run", *args, environment={"AT": str(step)}).statuses() == [143]
+    Job(run, *args).succeeds()
+    assert_same_run(run, whole)

@@ -1,0 +1,18 @@
+# One model, trained on the whole graph and in sampled mini-batches.
+settings:
+  data.negatives.pool_size: 32
+  data.negatives.max_negatives: 4
+  model.num_layers: 3
+  model.diagnose_every: 0
+  trainer.logger: false
+  trainer.enable_checkpointing: false
+grid:
+  graph:
+    PubMed: {data.graph: PubMed, trainer.max_epochs: 150}
+    Photo: {data.graph: Photo, trainer.max_epochs: 100}
+  batches:
+    full: {}
+    mini: {data.batch_size: 2048, data.num_neighbors: [10, 5, 5]}
+seeds: 3
+split_by: graph
+control: {batches: full}
