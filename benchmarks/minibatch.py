@@ -4,6 +4,7 @@ Parts: ``epoch`` (one whole epoch: the draw's share, and peak memory), ``ranks``
 gains and costs) and ``pyg`` (beside NeighborLoader and GCN; it needs pyg-lib). Linux only.
 """
 
+import contextlib
 import itertools
 import json
 import os
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import psutil
@@ -24,19 +26,35 @@ from torch_geometric.typing import WITH_PYG_LIB
 
 from benchmarks.harness import Row, arguments, report
 from d2gcn_pl.cli.parser import Command
+from d2gcn_pl.data.module import GraphDataModule
+from d2gcn_pl.training.allocator import ReuseMemory
 
 CONFIG = ["--config", str(Path(__file__).parents[1] / "configs" / "minibatch.yaml")]
 WARM_UP_STEPS = 2
 
 
 class Clock(Callback):
-    """Writes clock.json: the times of an epoch's parts."""
+    """Writes clock.json: the times of an epoch's parts.
+
+    Reading PSS slows a job that has every core, so a file named ``timing`` pauses that during the
+    draw and after the warm-up steps.
+    """
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         self.start, self.steps = time.perf_counter(), []
+        self.timing = Path(trainer.default_root_dir, "timing")
+        self.timing.touch()
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, step: int) -> None:
+        if step == 0:
+            self.timing.unlink(missing_ok=True)
+        elif step == WARM_UP_STEPS:
+            self.timing.touch()
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         self.steps.append(time.perf_counter())
+        if trainer.is_last_batch:
+            self.timing.unlink(missing_ok=True)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         data, end, timed = module.data, time.perf_counter(), self.steps[WARM_UP_STEPS:]
@@ -61,21 +79,19 @@ def fit(*flags: str, threads: int | None = None) -> Row:
         command += ["--trainer.limit_test_batches=0", "--model.diagnose_every=0"]
         job, peak = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL), 0
         while job.poll() is None:
-            try:
-                family = [job, *job.children(recursive=True)]
-                peak = max(peak, sum(process.memory_full_info().pss for process in family))
-            except psutil.Error:
-                pass  # a process ended while it was being read
             time.sleep(0.5)
+            if not Path(run, "timing").exists():
+                with contextlib.suppress(psutil.Error):  # a process may end while it is read
+                    family = [job, *job.children(recursive=True)]
+                    peak = max(peak, sum(process.memory_full_info().pss for process in family))
         assert job.returncode == 0
         return json.loads(Path(run, "clock.json").read_text()) | {"peak PSS (GB)": peak / 1e9}
 
 
-def seeds_per_second(row: Row, command: Command) -> float:
+def seeds_per_second(row: Row, data: GraphDataModule, batch_size: int) -> float:
     """Training nodes over the time of the epoch's draw and steps."""
-    data = command.datamodule
     count = len(data.graph.splits["train"])
-    return count / (row["draw (s)"] + row["step (ms)"] / 1e3 * count / data.batch_size)
+    return count / (row["draw (s)"] + row["step (ms)"] / 1e3 * count / batch_size)
 
 
 def epoch(flags: list[str], steps: int) -> list[Row]:
@@ -85,25 +101,25 @@ def epoch(flags: list[str], steps: int) -> list[Row]:
 
 
 def ranks(flags: list[str], steps: int) -> list[Row]:
-    command, rows = Command("fit", [*CONFIG, *flags]), []
-    size = sum(path.stat().st_size for path in command.datamodule.graph.store.iterdir()) / 1e9
-    for count in (1, 2):
+    """Two ranks on one rank's batch, with evaluation's memory; then with that batch for each."""
+    data, rows = Command("fit", [*CONFIG, *flags]).datamodule, []
+    graph_size = sum(path.stat().st_size for path in data.graph.store.iterdir()) / 1e9
+    for count, size in [(1, data.batch_size), (2, data.batch_size), (2, 2 * data.batch_size)]:
         own = [*flags, f"--trainer.devices={count}", f"--trainer.limit_train_batches={steps}"]
-        row = fit(*own, threads=1)
-        tiny = fit(*own, "--data.synthetic.num_nodes=2000", "--data.batch_size=16", threads=1)
-        rows.append(
-            {
-                "ranks": count,
-                "seed nodes a second": seeds_per_second(row, command),
-                **{key: row[key] for key in ("draw (s)", "step (ms)", "evaluation (s)")},
-                "peak PSS (GB)": row["peak PSS (GB)"],
-                "beyond a tiny graph's (GB)": row["peak PSS (GB)"] - tiny["peak PSS (GB)"],
-            }
-        )
-    one, two = rows
-    added = two["beyond a tiny graph's (GB)"] - one["beyond a tiny graph's (GB)"]
-    two["speed-up"] = two["seed nodes a second"] / one["seed nodes a second"]
-    two[f"added, as a share of the graph's {size:.2f} GB"] = added / size
+        evaluates = size == data.batch_size
+        own += [f"--data.batch_size={size}", f"--trainer.limit_val_batches={int(evaluates)}"]
+        timed = fit(*own, threads=1)
+        rate = seeds_per_second(timed, data, size)
+        row = {"ranks": count, "batch": size, "seed nodes a second": rate}
+        row["speed-up"] = rate / (rows or [row])[0]["seed nodes a second"]
+        row |= {key: timed[key] for key in ("draw (s)", "step (ms)")}
+        if evaluates:
+            tiny = fit(*own, "--data.synthetic.num_nodes=2000", "--data.batch_size=16", threads=1)
+            row |= {key: timed[key] for key in ("evaluation (s)", "peak PSS (GB)")}
+            row["beyond a tiny graph's"] = beyond = timed["peak PSS (GB)"] - tiny["peak PSS (GB)"]
+            added = beyond - (rows or [row])[0]["beyond a tiny graph's"]
+            row[f"added, over the graph's {graph_size:.2f} GB"] = added / graph_size
+        rows.append(row)
     return rows
 
 
@@ -134,7 +150,9 @@ def pyg(flags: list[str], steps: int) -> list[Row]:
         times = [(work(b), time.perf_counter())[1] for b in itertools.islice(batches, steps)]
         return size * (steps - 1 - WARM_UP_STEPS) / (times[-1] - times[WARM_UP_STEPS])
 
-    training = seeds_per_second(own, command)
+    # PyG gets the allocator's settings that fit uses.
+    ReuseMemory().on_train_batch_start(None, SimpleNamespace(data=data), None, 0)
+    training = seeds_per_second(own, data, size)
     rates = {
         "training": (training, rate(loader, lambda batch: train(batch, False))),
         "training, PyG trimming layers": (training, rate(loader, lambda batch: train(batch, True))),

@@ -11,6 +11,7 @@ from d2gcn_pl.cli.parser import Command
 from d2gcn_pl.cli.restored import check_same_model
 from d2gcn_pl.cli.run_folder import RunFolder, Settings
 from d2gcn_pl.cli.summary import figures_of, summary
+from d2gcn_pl.training.allocator import ReuseMemory
 from d2gcn_pl.training.board import Board
 from d2gcn_pl.training.checkpoint_format import read_checkpoint
 from d2gcn_pl.training.checkpoints import Resumable, Stopped
@@ -45,7 +46,7 @@ class Fit:
         self.folder = folder = RunFolder(root) if root else RunFolder.named_after(settings)
         self.is_trial = bool(options.fast_dev_run)  # which writes nothing
         self.timer = EpochTimer()
-        callbacks: list[Callback] = [self.timer, Board()]
+        callbacks: list[Callback] = [self.timer, Board(), ReuseMemory()]
         if not self.is_trial:
             folder.check_same_run(settings)
             callbacks.append(_Opening(folder, settings))

@@ -61,8 +61,10 @@ class LayerwiseBatch(Batch):
         sent = self._collect(
             conv.messages(self._input(h, chunk), count == 2)[:count] for chunk in self.chunks
         )
-        out = torch.empty_like(sent[0])
-        width = out.shape[1] if self.ranks == ALONE else CHANNELS_AT_ONCE
+        if self.ranks == ALONE:  # the messages are read in place
+            out, width = torch.empty_like(sent[0]), sent[0].shape[1]
+        else:  # channels that have been copied out make room for their sums
+            out, width = sent[0], CHANNELS_AT_ONCE
         for start in range(0, out.shape[1], width):
             channels = slice(start, start + width)
             gathered = [self.ranks.concatenate(m[:, channels], self.ranks.device) for m in sent]

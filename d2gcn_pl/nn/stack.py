@@ -104,6 +104,8 @@ class D2GCN(nn.Module):
         for layer in range(len(self.convs)):
             p = self.dropout if self.residual or layer else self.input_dropout
             sums = self.conv(layer).propagate(self._drop(h, p), blocks(layer, h))
+            if self.residual and isinstance(first, Tensor) and len(sums) < len(first):
+                first = first[: len(sums)]
             h = self.update(layer, sums, first)
             yield h
 
@@ -117,11 +119,10 @@ class D2GCN(nn.Module):
         return linear(x, self.encoder.weight, self.encoder.bias).relu_()
 
     def update(self, layer: int, aggregated: Tensor, first: Rows) -> Tensor:
-        """A layer's output, from its sums and the encoded rows, which start with its nodes."""
+        """A layer's output, from its sums and the same nodes' encoded rows."""
         out = self.conv(layer).add_bias(aggregated)
         if self.residual:
             assert isinstance(first, Tensor)
-            first = first if len(first) == len(out) else first[: len(out)]
             return out.lerp(first.to(out.dtype), self.alpha).relu_()
         return out if layer == len(self.convs) - 1 else out.relu()
 
