@@ -21,7 +21,8 @@ def cosine_kernel(features: Features, members: Tensor, sizes: Tensor) -> Tensor:
     out = torch.empty((count, n, n), dtype=torch.float32, device=members.device)
     if x.is_sparse_csr:
         csr = [part.contiguous() for part in (x.crow_indices(), x.col_indices(), x.values())]
-        launch(_from_sparse, out.numel(), 2 * WARP, 1, *csr, members, sizes, out, n, num_warps=2)
+        options = {"num_warps": 2, **ALL_REGISTERS}
+        launch(_from_sparse, out.numel(), 2 * WARP, 1, *csr, members, sizes, out, n, **options)
     else:
         side = padded(n, 16)  # the least that tl.dot takes
         warps = max(1, side * side // (16 * WARP))

@@ -4,7 +4,7 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from d2gcn_kernels.gpu.launch import WARP, kernel, launch, padded
+from d2gcn_kernels.gpu.launch import ALL_REGISTERS, WARP, kernel, launch, padded
 from d2gcn_kernels.gpu.tiles import eliminate, eye, load_tile, pick, pick_rows, problem_numbers
 
 
@@ -13,9 +13,11 @@ def logdet(a: Tensor, sizes: Tensor) -> Tensor:
     count, n, _ = a.shape
     out = torch.empty(count, dtype=a.dtype, device=a.device)
     side = padded(n, 4)
-    if side <= WARP:
-        # Unrolled, a row is picked at compile time and rows that are done cost nothing.
-        group, options = 2 * WARP // side, {"num_warps": 2, "UNROLL": side}
+    # Unrolled, a row is picked at compile time and rows that are done cost nothing.
+    if side < WARP:
+        group, options = 2 * WARP // side, {"num_warps": 2, "UNROLL": side, **ALL_REGISTERS}
+    elif side == WARP:  # given every register, ptxas would hoist loads until it spilled
+        group, options = 2, {"num_warps": 2, "UNROLL": side}
     else:
         group, options = 1, {"num_warps": a.element_size(), "UNROLL": 1}
     launch(_logdet, count, group, side * side, a, sizes, out, n, N=side, **options)
