@@ -21,10 +21,9 @@ TEST_SECONDS, BENCHMARK_SECONDS = 300, 160
 
 
 def marked_paths(tests: Path) -> list[Path]:
-    """The files and folders that use the ``gpu`` mark. Others may need packages that are absent."""
-    marked = [path for path in sorted(tests.rglob("*.py")) if b"mark.gpu" in path.read_bytes()]
-    folders = [path.parent for path in marked if path.name == "conftest.py"]
-    return folders + [path for path in marked if not any(map(path.is_relative_to, folders))]
+    """The kernels' tests, and the files that take a device. Others may need absent packages."""
+    files = sorted(tests.rglob("test_*.py"))
+    return [tests / "kernels", *(path for path in files if b"(accelerator" in path.read_bytes())]
 
 
 def run_module(limit: float, *command: str | Path) -> Row:

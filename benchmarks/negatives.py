@@ -71,7 +71,9 @@ def main() -> None:
     options = parser.parse_args()
     samplers = [DPPSampler(pool) for pool in options.pools]
     tables = {
-        "All negatives": [against_dppy(g, options.root, s) for s in samplers for g in options.graphs],
+        "All negatives": [
+            against_dppy(g, options.root, s) for s in samplers for g in options.graphs
+        ],
         "Generated graphs, mean degree 10, 32 dense features": [scaling(s) for s in samplers],
     }
     report(tables, options.json)

@@ -10,7 +10,9 @@ from d2gcn_pl.negatives.pools import global_pools
 MAX_NODES = 2048
 
 
-def diversity(graph: Adjacency, features: Features, negatives: Adjacency) -> tuple[float, float]:
+def diversity(
+    graph: Adjacency, features: Features, negatives: Adjacency, seed: int = 0
+) -> tuple[float, float]:
     """The mean ``log det(L_S)`` of the nodes' negatives, and of as many uniform non-neighbours.
 
     A large graph is measured on ``MAX_NODES`` evenly spaced nodes. The features are on the CPU.
@@ -24,4 +26,4 @@ def diversity(graph: Adjacency, features: Features, negatives: Adjacency) -> tup
     def mean_logdet(members: Tensor) -> float:
         return float(logdet(cosine_kernel(features, members, sizes), sizes).mean())
 
-    return mean_logdet(drawn), mean_logdet(global_pools(graph, nodes, sizes, seed=0))
+    return mean_logdet(drawn), mean_logdet(global_pools(graph, nodes, sizes, seed))

@@ -27,7 +27,8 @@ class Board(Callback):
             return
         figures = {"negatives/draw_seconds": draws.seconds}
         if module.is_diagnosing and trainer.loggers:
-            drawn, uniform = diversity(draws.graph.adjacency, draws.features, draws.latest)
+            graph, epoch = draws.graph.adjacency, trainer.current_epoch
+            drawn, uniform = diversity(graph, draws.features, draws.latest, seed=epoch)
             figures |= {"negatives/logdet": drawn, "negatives/logdet_uniform": uniform}
             for layer, conv in enumerate(module.model.convs, 1):
                 figures[f"omega/layer_{layer}"] = conv.omega.item()
