@@ -6,6 +6,7 @@ from torch import Tensor
 
 from d2gcn_kernels import Features
 from d2gcn_kernels.cpu.compiler import kernel
+from d2gcn_kernels.cpu.lanes import prefetch
 from d2gcn_kernels.cpu.sets import EMPTY, clear, slot, table_size
 from d2gcn_kernels.cpu.threads import run_in_threads
 from d2gcn_pl.errors import require_range
@@ -14,7 +15,7 @@ from d2gcn_pl.negatives.pools import global_pools
 from d2gcn_pl.negatives.sampler import Sampler
 from d2gcn_pl.negatives.uniform import uniform_members
 
-_SCORES_AT_ONCE = 2**21
+_SCORES_AT_ONCE = 2**18
 _SETTLED = 1e-9  # a residual for each edge that no float32 score would show
 
 
@@ -123,8 +124,12 @@ def _push(
         table[at], places[at], reached[0] = node, 0, node
         arrived[0], waiting[0], degrees[0] = 1, 1, indptr[node + 1] - indptr[node]
         size, left, most = 1, budget, 1 / degrees[0] if degrees[0] else 0.0
-        while left >= 0 and most > _SETTLED:
-            for j in range(size):  # those with the most mass for each edge go first
+        while most > _SETTLED:
+            known = size
+            for j in range(known):
+                if waiting[j] >= degrees[j] * most / 2:
+                    prefetch(indices, indptr[reached[j]])
+            for j in range(known):  # those with the most mass for each edge go first
                 if waiting[j] < degrees[j] * most / 2:
                     continue
                 left -= int(degrees[j])
@@ -136,10 +141,13 @@ def _push(
                     if table[at] == EMPTY:
                         table[at], places[at], reached[size] = other, size, other
                         arrived[size], waiting[size] = 0, 0
-                        degrees[size] = indptr[other + 1] - indptr[other]
                         size += 1
                     arrived[places[at]] += share
                     waiting[places[at]] += share
+            if left < 0:
+                break
+            for j in range(known, size):  # apart, so that cache misses overlap
+                degrees[j] = indptr[reached[j] + 1] - indptr[reached[j]]
             most = 0.0
             for j in range(size):
                 most = max(most, waiting[j] / degrees[j])

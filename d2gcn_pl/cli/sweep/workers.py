@@ -74,6 +74,7 @@ def _serve(pipe: Connection, threads: int) -> None:
         while True:
             pipe.send(_attempt(pipe.recv()))
             gc.collect()  # a trainer is a cycle, which holds the graph
+    gc.unfreeze()  # or Triton reports its own objects as leaks at exit
 
 
 def _attempt(trial: Trial) -> str | None:
