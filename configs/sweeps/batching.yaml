@@ -3,6 +3,7 @@ settings:
   data.negatives.pool_size: 32
   data.negatives.max_negatives: 4
   model.num_layers: 3
+  model.conv_weight_decay: 0.01
   model.diagnose_every: 0
   trainer.logger: false
   trainer.enable_checkpointing: false

@@ -47,8 +47,8 @@ class D2GCNModule(LightningModule):
         optimizer: sgd has momentum 0.9.
         lr: the learning rate.
         weight_decay: on the other weights.
-        conv_weight_decay: on the graph layers' weights. The default is 0.01 in the residual stack,
-            which keeps them near the identity, and weight_decay in the others.
+        conv_weight_decay: on the graph layers' weights. In the residual stack the default is 0.01,
+            falling in proportion past 150 training nodes. In the others it is weight_decay.
         scheduler: how the learning rate falls to zero at trainer.max_epochs.
         warmup_epochs: epochs in which it first rises.
         monitor: the validation figure that picks the best epoch, or last for the last epoch.
@@ -144,7 +144,8 @@ class D2GCNModule(LightningModule):
         settings = self.hparams
         decay, conv_decay = settings["weight_decay"], settings["conv_weight_decay"]
         if conv_decay is None:
-            conv_decay = 0.01 if self.model.residual else decay
+            labels = len(self.data.graph.splits["train"])
+            conv_decay = 0.01 * 150 / max(labels, 150) if self.model.residual else decay
         name, lr = settings["optimizer"], settings["lr"]
         optimizer = build_optimizer(self.model, name, lr, decay, conv_decay)
         schedule, epochs = settings["scheduler"], self.trainer.max_epochs or -1
