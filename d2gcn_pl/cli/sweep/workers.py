@@ -1,11 +1,13 @@
 """Processes that pay for the imports once, and then run one trial after another."""
 
 import gc
+import io
 import multiprocessing
+import sys
 import traceback
 from collections import deque
 from collections.abc import Generator
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from multiprocessing.connection import Connection, wait
 
 import torch
@@ -70,9 +72,15 @@ def _serve(pipe: Connection, threads: int) -> None:
     """Run trials until the sweep closes the pipe or dies, or a signal comes."""
     torch.set_num_threads(min(threads, torch.get_num_threads()))
     gc.freeze()  # so that collections pass over the libraries' million objects
+    said: set[str] = set()  # every trial has the same notes on its graph, which are shown once
     with suppress(EOFError, ConnectionError, KeyboardInterrupt, Stopped):
         while True:
-            pipe.send(_attempt(pipe.recv()))
+            with redirect_stderr(io.StringIO()) as notes:
+                problem = _attempt(pipe.recv())
+            if notes.getvalue() not in said:
+                said.add(notes.getvalue())
+                print(notes.getvalue(), end="", file=sys.stderr, flush=True)
+            pipe.send(problem)
             gc.collect()  # a trainer is a cycle, which holds the graph
     gc.unfreeze()  # or Triton reports its own objects as leaks at exit
 
