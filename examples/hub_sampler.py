@@ -9,7 +9,7 @@ from d2gcn_pl.negatives.pooled import PooledSampler
 
 
 class HubSampler(PooledSampler):
-    def __init__(self, pool_size: int = 32) -> None:
+    def __init__(self, pool_size: int = 64) -> None:
         super().__init__("global", pool_size, path_length=1, max_negatives=16)
 
     def sample(self, graph: Adjacency, features: Features, nodes: Tensor, seed: int) -> Tensor:
