@@ -14,6 +14,7 @@ from torch import Tensor
 from d2gcn_pl.errors import InputError
 
 MAX_NODES = 2**31 - 1
+MAX_CLASSES = 10_000
 UNLABELLED = -1
 Split = Literal["train", "val", "test"]
 

@@ -44,7 +44,8 @@ def check_launch(devices: int, nodes: int, environment: dict[str, str]) -> None:
         if (tasks, hosts) != (devices * nodes, nodes):
             raise InputError(
                 f"SLURM gives {tasks} tasks on {hosts} nodes, but {wanted}; make --ntasks-per-node "
-                "equal trainer.devices, and --nodes equal trainer.num_nodes."
+                "equal trainer.devices, and --nodes equal trainer.num_nodes. For one process, use "
+                "srun -N1 -n1."
             )
         in_script = environment.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in environment
         if tasks > 1 and in_script:

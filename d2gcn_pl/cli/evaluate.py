@@ -13,7 +13,7 @@ def main(name: str, args: list[str]) -> None:
     if not trainer.is_global_zero:
         return
     figures = figures_of(command.model)
-    print(*summary(figures), sep="\n")
+    print(*command.datamodule.graph.notes, *summary(figures), sep="\n")
     if folder := _destination(command):
         folder.record(figures)
         print(f"Wrote {folder.metrics}")
@@ -26,5 +26,7 @@ def _destination(command: Restored) -> RunFolder | None:
     if root := command.config.trainer.default_root_dir:
         return RunFolder(root)
     own = RunFolder(command.path.absolute().parent.parent)
-    is_its_result = command.same_data and command.path.name == "best.ckpt"
+    known = command.model.provenance
+    same_graph = known is not None and known.fingerprint == command.datamodule.graph.fingerprint
+    is_its_result = same_graph and command.same_data and command.path.name == "best.ckpt"
     return own if is_its_result and own.config.exists() else None

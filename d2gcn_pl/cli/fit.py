@@ -42,8 +42,11 @@ class Fit:
         self.model, self.data = command.model, command.datamodule
         settings, options = command.settings(), command.config.trainer
         settings["data"] |= {key: self.data.hparams[key] for key in ("graph", "root")}
-        root = options.default_root_dir
-        self.folder = folder = RunFolder(root) if root else RunFolder.named_after(settings)
+        if options.default_root_dir:
+            folder = RunFolder(options.default_root_dir)
+        else:
+            folder = RunFolder.named_after(settings, self.data.graph.fingerprint)
+        self.folder = folder
         self.is_trial = bool(options.fast_dev_run)  # which writes nothing
         self.timer = EpochTimer()
         callbacks: list[Callback] = [self.timer, Board(), ReuseMemory()]

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -31,6 +32,12 @@ def use_huge_pages() -> None:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
+def _is_lightnings_refusal(error: Exception) -> bool:
+    """Lightning checks many trainer settings late, and raises a built-in error with a message."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return "pytorch_lightning" in Path(frame.filename).parts and str(frame.line).startswith("raise")
+
+
 def main(argv: list[str] | None = None) -> int:
     """Run ``python -m d2gcn_pl``, and return the exit status."""
     argv = sys.argv[1:] if argv is None else argv
@@ -54,7 +61,7 @@ def main(argv: list[str] | None = None) -> int:
         # Rank 0 usually has the same error or its cause, and its exit ends the other ranks.
         if any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID")):
             time.sleep(_SECONDS_FOR_RANK_ZERO)
-        if not isinstance(error, InputError | OSError):
+        if not isinstance(error, InputError | OSError) and not _is_lightnings_refusal(error):
             raise
         print("error:", " ".join(str(error).split()), file=sys.stderr)
         return 1

@@ -14,10 +14,11 @@ from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from d2gcn_pl import negatives
 from d2gcn_pl.cli import cluster
 from d2gcn_pl.cli.main import COMMANDS
 from d2gcn_pl.data.module import GraphDataModule
-from d2gcn_pl.errors import InputError
+from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
 from d2gcn_pl.training.module import D2GCNModule
 from d2gcn_pl.training.progress import RunProgress
@@ -52,6 +53,14 @@ class Parser(LightningArgumentParser):
             cause = cause.__cause__
         if cause is not None:
             raise cause
+        if '"data.negatives"' in message and "import" in message.lower():
+            samplers = [name for name in negatives.__all__ if name.endswith("Sampler")]
+            samplers.remove("Sampler")
+            value = re.search(r"Given value: (\S+)", message)
+            raise InputError(
+                f"data.negatives {value[1] if value else ''} is no sampler; give null, "
+                f"{', '.join(samplers)} or the class path of your own."
+            ) from ex
         words = [word for word in re.findall(r"[\w.]{3,}", message) if not word.isdigit()]
         group = re.search(r"Group '([\w.]+)'.*option '([\w.]+)'", message)
         keys = [action.dest for action in self._actions]
@@ -97,7 +106,19 @@ class Command(LightningCLI):
         )
         parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to load.")
 
+    def _set_seed(self) -> None:
+        require_range("seed_everything", self.config.seed_everything, 0, 2**32 - 1)
+        super()._set_seed()
+
     def instantiate_classes(self) -> None:
+        for key in ("data", "model", "trainer", "data.split", "data.synthetic", "data.files"):
+            if not isinstance(self.config.get(key), Namespace):
+                raise InputError(
+                    f"The config's {key} section holds no keys; add some, or remove it."
+                )
+        for name in ("accumulate_grad_batches", "check_val_every_n_epoch"):
+            if (value := self.config.trainer[name]) is not None:
+                require_range(f"trainer.{name}", value, 1)
         try:
             self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:
@@ -127,6 +148,8 @@ class Command(LightningCLI):
             trainer = Trainer(**given)
         except (MisconfigurationException, ValueError) as error:
             raise InputError(f"The trainer's settings cannot be used: {error}") from error
+        if getattr(trainer.strategy.launcher, "_start_method", None):
+            raise InputError("Strategies that spawn or fork are not supported; use ddp.")
         self.datamodule.check_ranks(trainer.num_devices * trainer.num_nodes)
         cluster.join(trainer)
         return trainer

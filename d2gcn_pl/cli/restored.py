@@ -17,7 +17,7 @@ class Restored(Command):
     """Flags for the data and the trainer are honoured. Those that change the model are refused.
 
     Attributes:
-        same_data: whether the data settings are still the checkpoint's.
+        same_data: whether the data settings and the precision are still the checkpoint's.
     """
 
     def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
@@ -30,6 +30,11 @@ class Restored(Command):
         self.path = Path(first.ckpt_path).expanduser()
         self.checkpoint = checkpoint = read_checkpoint(self.path)
         data = dict(checkpoint["datamodule_hyper_parameters"])
+        if first.data.graph is None and not _can_be_found(data["graph"]):
+            missing = f"{data['graph']} is gone" if data["graph"] else "it was a Python object"
+            raise InputError(
+                f"The checkpoint's graph cannot be read, as {missing}; give --data.graph."
+            )
         if data["negatives"] is not None:
             from_spec(data["negatives"])  # refuses anything but a sampler
         saved = {
@@ -45,13 +50,19 @@ class Restored(Command):
         check_same_model(before["model"], after["model"])
         self.config.model = restored.model
         self.same_data = all(before[key] == after[key] for key in ("data", "seed_everything"))
+        self.same_data &= before["trainer"]["precision"] == after["trainer"]["precision"]
 
     def restore(self) -> Trainer:
         """Give the model its weights, and return a trainer to run it."""
         self.model.on_load_checkpoint(self.checkpoint)
         self.model.load_state_dict(self.checkpoint["state_dict"])
-        self.datamodule.read_as(self.model.schema)
+        self.datamodule.read_as(own_part(self.checkpoint)["provenance"]["schema"])
         return self.build_trainer([Resumable(None)], logger=False)
+
+
+def _can_be_found(graph: str | None) -> bool:
+    """Checkpoints hold a data set's name, or an absolute path."""
+    return graph is not None and (not Path(graph).is_absolute() or Path(graph).exists())
 
 
 def check_same_model(trained: dict[str, Any], given: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ from d2gcn_pl.errors import InputError
 Settings = dict[str, Any]
 
 FREE_TO_CHANGE = (
+    "data.graph",  # it may move: the checkpoint knows its contents
     "data.num_workers",
     "data.persistent_workers",
     "data.root",
@@ -33,9 +34,11 @@ class RunFolder:
         self.last = self.checkpoints / "last.ckpt"
 
     @classmethod
-    def named_after(cls, settings: Settings) -> "RunFolder":
-        """The default folder: the same command finds it again, and any other gets its own."""
-        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+    def named_after(cls, settings: Settings, fingerprint: int) -> "RunFolder":
+        """The default folder: the same command on the same data finds it again."""
+        digest = hashlib.sha256(
+            json.dumps([settings, fingerprint], sort_keys=True).encode()
+        ).hexdigest()
         name = re.sub(r"\W+", "_", Path(settings["data"]["graph"]).name.lower())
         return cls(Path("runs", f"{name}-{digest[:8]}"))
 
@@ -64,7 +67,7 @@ class RunFolder:
     def starting_point(self, named: str | None) -> Path | None:
         """The checkpoint to train on from: this run's last, or else the one that was ``named``."""
         path = None if named is None else Path(named).expanduser()
-        if not self.last.exists():
+        if not self.last.exists() or (path and not path.exists()):
             return path
         if (
             path

@@ -1,5 +1,6 @@
 """The LightningDataModule."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 else:
     GraphLike = str | None  # all that a command line can give
 
+log = logging.getLogger(__name__)
 Options = TypeVar("Options")
 DEFAULT_NEGATIVES: Any = {"class_path": "d2gcn_pl.negatives.DPPSampler"}
 
@@ -149,17 +151,6 @@ class GraphDataModule(LightningDataModule):
         for name in ("draws", "_resident"):
             self.__dict__.pop(name, None)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"fingerprint": self.graph.fingerprint}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        resuming = self.trainer is not None and self.trainer.state.fn == "fit"
-        if resuming and state_dict["fingerprint"] != self.graph.fingerprint:
-            raise InputError(
-                "The graph has changed since the checkpoint was written, so training cannot go on "
-                "from it; restore the graph, or choose another --trainer.default_root_dir."
-            )
-
     def train_dataloader(self) -> "Steps":
         nodes = self._nodes("train")
         if self.batch_size is None:
@@ -238,6 +229,10 @@ class GraphDataModule(LightningDataModule):
                 f"data.num_neighbors is {self.num_neighbors} and data.num_negatives is "
                 f"{self.num_negatives}; list a number for each{layers}."
             )
+        if lengths[0] > 4:
+            log.warning(
+                "Batches of %d layers reach most of a graph; lower model.num_layers.", lengths[0]
+            )
         hops = [[v] * lengths[0] if isinstance(v, int) else v for v in settings.values()]
         return list(zip(*hops, strict=True))
 
@@ -249,6 +244,8 @@ class GraphDataModule(LightningDataModule):
         for name in ("num_neighbors", "num_negatives"):
             for fanout in torch.tensor(getattr(self, name)).flatten().tolist():
                 require_range(f"data.{name}", fanout, ALL)
+        if self.batch_size is None and (self.num_neighbors, self.num_negatives) != (10, 2):
+            log.warning("The fan-outs are not used, as data.batch_size is not set.")
         if self.per_layer and self.batch_size is not None:
             raise InputError(
                 "data.per_layer needs every node's hidden state, which a mini-batch lacks; set "

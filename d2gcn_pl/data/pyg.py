@@ -10,9 +10,8 @@ from torch import Tensor
 from d2gcn_pl.data.matrices import as_tensor, compact, from_scipy
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.graph import UNLABELLED, Adjacency, Graph, Split
+from d2gcn_pl.graph import MAX_CLASSES, UNLABELLED, Adjacency, Graph, Split
 
-MAX_CLASSES = 1_000_000
 SPLIT_PREFIXES: dict[Split, tuple[str, ...]] = {
     "train": ("train",),
     "val": ("val", "valid"),

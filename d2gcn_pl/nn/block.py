@@ -36,6 +36,8 @@ class Block:
         size, dtype = x.shape[0], torch.promote_types(x.dtype, torch.float32)
         source, target, stored = _unpack(edges, size, "edge_index")
         weight = stored if weight is None else weight
+        if weight is not None and weight.shape != source.shape:
+            raise InputError(f"edge_weight has shape {list(weight.shape)}; give one an edge.")
         weight = (torch.ones_like(source) if weight is None else weight).to(dtype)
 
         is_loop = source == target

@@ -46,6 +46,7 @@ class D2GCNConv(nn.Module):
         super().__init__()
         require_range("in_channels", in_channels, 1)
         require_range("identity_share", identity_share, 0, int(in_channels == out_channels))
+        self.in_channels, self.out_channels = in_channels, out_channels
         self.initial_omega = omega
         self.identity_share = identity_share
         self.lin = nn.Linear(in_channels, out_channels, bias=False)
@@ -54,7 +55,7 @@ class D2GCNConv(nn.Module):
         if learn_omega:
             self.omega = nn.Parameter(torch.empty(()))
         else:
-            self.register_buffer("omega", torch.empty(()))
+            self.register_buffer("omega", torch.empty(()), persistent=False)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -128,7 +128,9 @@ class D2GCN(nn.Module):
 
     def classify(self, h: Tensor) -> Tensor:
         """Logits from the last layer's output."""
-        return self.classifier(self._drop(h, self.dropout)) if self.residual else h
+        if not self.residual:
+            return h
+        return linear(self._drop(h, self.dropout), self.classifier.weight, self.classifier.bias)
 
     def conv(self, layer: int) -> D2GCNConv:
         return cast(D2GCNConv, self.convs[layer])

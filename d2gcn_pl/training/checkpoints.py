@@ -34,14 +34,17 @@ class Resumable(Checkpoint):
         folder: where the checkpoints go; ``None`` writes none.
     """
 
-    def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
+    def __init__(self, folder: str | Path | None) -> None:
+        self.folder = None if folder is None else Path(folder)
         self._signal = 0
         self._due = 0.0
         self._saved_best = -1
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self._saved_best = module.best.step
+        if trainer.fit_loop.restarted_on_epoch_end:  # with max_steps, Lightning counts it twice
+            trainer.fit_loop.epoch_progress.current.processed -= 1
+            trainer.fit_loop.epoch_progress.total.processed -= 1
         # Lightning's own handlers run collectives inside the handler, and then exit with status 0.
         for number in STOP_SIGNALS:
             signal.signal(number, self._note_signal)
@@ -79,6 +82,9 @@ class Resumable(Checkpoint):
             module.load_best()
             self._save(trainer, "best")
             module.load_state_dict(latest)
+
+    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint.get("callbacks", {}).pop("Timer", None)  # max_time counts from each start
 
     def on_test_start(self, trainer: Trainer, module: Any) -> None:
         """Evaluation has nothing to save, so a signal ends it at once."""

@@ -19,6 +19,7 @@ from d2gcn_pl.nn.stack import Stack, last
 from d2gcn_pl.training.checkpoint_format import FORMAT_KEY, FORMAT_VERSION, own_part
 from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
 from d2gcn_pl.training.optimizers import OptimizerName, Schedule, build_optimizer, lr_factor
+from d2gcn_pl.training.provenance import Provenance
 from d2gcn_pl.training.scores import Scores
 from d2gcn_pl.training.selection import BestEpoch, Monitor
 from d2gcn_pl.training.smoothness import effective_rank, mad
@@ -61,6 +62,7 @@ class D2GCNModule(LightningModule):
 
     Attributes:
         model: the network, once its sizes are known.
+        provenance: what it learned on.
         best: the best epoch so far.
         figures: everything measured in the latest validation and test.
         scores: the latest scores, by split.
@@ -97,15 +99,24 @@ class D2GCNModule(LightningModule):
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
+        # A checkpoint that held NumPy's numbers could not be loaded safely.
+        self.hparams.update({k: v.item() for k, v in self.hparams.items() if hasattr(v, "item")})
         require_range("model.label_smoothing", label_smoothing, 0, 1)
         require_range("model.patience", 1 if patience is None else patience, 1)
-        for name in ("lr", "weight_decay", "conv_weight_decay", "warmup_epochs", "diagnose_every"):
+        for name in (
+            "in_channels",
+            "out_channels",
+            "lr",
+            "weight_decay",
+            "conv_weight_decay",
+            "warmup_epochs",
+            "diagnose_every",
+        ):
             require_range(f"model.{name}", self.hparams[name] or 0, 0)
         self.best = BestEpoch()
         self.figures: dict[str, float] = {}
         self.scores: dict[str, Scores] = {}
-        self.class_names: list[str] = []
-        self.schema: dict[str, Any] = {}
+        self.provenance: Provenance | None = None
         self._class_weights: Tensor | None = None
         if in_channels is not None and out_channels is not None:
             self._build()
@@ -123,11 +134,23 @@ class D2GCNModule(LightningModule):
             raise InputError("D2GCNModule needs a GraphDataModule; pass it as datamodule=.")
         return data
 
+    @property
+    def class_names(self) -> list[str]:
+        return [] if self.provenance is None else self.provenance.class_names
+
     def setup(self, stage: str) -> None:
         graph = self._match_graph()
         if stage != "fit":
             return
+        if self.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores it later
+            self.best = BestEpoch()
         settings, sampler = self.hparams, self.data.sampler
+        counts = graph.y[graph.splits["train"]].bincount(minlength=graph.num_classes)
+        if counts.count_nonzero() == 1:
+            raise InputError(
+                f"Every training node has the label {graph.class_names[counts.argmax()]!r}; label "
+                "some nodes of another class."
+            )
         if self.data.batch_size is None:
             sizes = settings["num_layers"], settings["hidden_channels"]
             needed = full_batch_bytes(graph, *sizes, sampler.capacity if sampler else 0)
@@ -136,7 +159,6 @@ class D2GCNModule(LightningModule):
             if key.endswith(".omega") or ".neg_lin." in key:  # DDP needs every gradient to arrive
                 parameter.requires_grad_(sampler is not None)
         if settings["class_weights"] == "balanced":
-            counts = graph.y[graph.splits["train"]].bincount(minlength=graph.num_classes)
             weights = counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))
             self._class_weights = weights.to(self.data.ranks.device)
 
@@ -146,8 +168,9 @@ class D2GCNModule(LightningModule):
         if conv_decay is None:
             labels = len(self.data.graph.splits["train"])
             conv_decay = 0.01 * 150 / max(labels, 150) if self.model.residual else decay
+        fused = not self.trainer.gradient_clip_val  # Lightning cannot clip a fused one under AMP
         name, lr = settings["optimizer"], settings["lr"]
-        optimizer = build_optimizer(self.model, name, lr, decay, conv_decay)
+        optimizer = build_optimizer(self.model, name, lr, decay, conv_decay, fused)
         schedule, epochs = settings["scheduler"], self.trainer.max_epochs or -1
         if schedule != "constant" and epochs < 0:
             raise InputError(f"The {schedule} schedule needs an end; set trainer.max_epochs.")
@@ -172,6 +195,10 @@ class D2GCNModule(LightningModule):
 
     def on_train_start(self) -> None:
         self._stop_if_impatient()  # a resumed run may have finished
+        for config in self.trainer.lr_scheduler_configs:  # or have been given more epochs
+            scheduler: Any = config.scheduler
+            for group in scheduler.optimizer.param_groups:
+                group["lr"] = group["initial_lr"] * scheduler.lr_lambdas[0](scheduler.last_epoch)
 
     def on_train_epoch_end(self) -> None:
         self._check_finite(float(self.trainer.callback_metrics.get("train/loss", 0)))
@@ -212,37 +239,52 @@ class D2GCNModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[FORMAT_KEY] = {
             "version": FORMAT_VERSION,
-            "class_names": self.class_names,
-            "schema": self.schema,
+            "provenance": vars(self.provenance),
             "precision": self.trainer.precision,
             "best": vars(self.best),
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         own = own_part(checkpoint)
-        self.class_names, self.schema = own["class_names"], own["schema"]
-        self.best = BestEpoch(**own["best"])
-        if self._trainer is not None:  # Lightning restores a checkpoint only after setup
+        self.provenance, self.best = Provenance(**own["provenance"]), BestEpoch(**own["best"])
+        if self._trainer is None:
+            return
+        # Lightning restores a checkpoint only after setup, and leaves the settings as they are.
+        for key in ("stack", "omega", "alpha", "theta"):
+            if (trained := checkpoint["hyper_parameters"][key]) != self.hparams[key]:
+                raise InputError(
+                    f"{key} is {self.hparams[key]}, but the checkpoint was trained with {trained}; "
+                    "use D2GCNModule.load_from_checkpoint."
+                )
+        if self.trainer.state.fn != "fit":
             self._match_graph()
+        elif self.provenance.fingerprint != self.data.graph.fingerprint:
+            raise InputError(
+                "The graph has changed since the checkpoint was written, so training cannot go on "
+                "from it; restore the graph, or choose another --trainer.default_root_dir."
+            )
 
     def _match_graph(self) -> Graph:
         """Take the sizes from the graph, or check that it fits the model that there is."""
-        self.data.read_as(self.schema)
+        known, stage = self.provenance, self.trainer.state.fn
+        self.data.read_as({} if known is None else known.schema)
         graph, settings = self.data.graph, self.hparams
         if not hasattr(self, "model"):
             settings["in_channels"] = settings["in_channels"] or graph.num_features
             settings["out_channels"] = settings["out_channels"] or graph.num_classes
             self._build()
         features, classes = settings["in_channels"], settings["out_channels"]
-        scored = self.trainer.state.fn != "predict"
-        if graph.num_features != features or (scored and graph.num_classes > classes):
+        if graph.num_features != features or (stage != "predict" and graph.num_classes > classes):
             raise InputError(
                 f"The graph has {graph.num_features} features and {graph.num_classes} classes, but "
                 f"the model has {features} and {classes}; give a graph like the one it learned on."
             )
-        if not self.class_names:
-            self.class_names = [*graph.class_names, *map(str, range(graph.num_classes, classes))]
-            self.schema = graph.schema
+        if known is not None:
+            known.check_features(graph)
+        if known is None or stage == "fit":
+            self.provenance = Provenance.of(graph, classes)
+        elif stage != "predict":
+            known.check_scoring(graph, "test" if stage == "test" else "val")
         return graph
 
     def _build(self) -> None:

@@ -13,7 +13,12 @@ Schedule = Literal["constant", "cosine", "linear"]
 
 
 def build_optimizer(
-    model: D2GCN, name: OptimizerName, lr: float, weight_decay: float, conv_weight_decay: float
+    model: D2GCN,
+    name: OptimizerName,
+    lr: float,
+    weight_decay: float,
+    conv_weight_decay: float,
+    fused: bool,
 ) -> torch.optim.Optimizer:
     """The graph layers have their own weight decay, and ω has none."""
     groups: dict[float, list[nn.Parameter]] = {}
@@ -23,7 +28,7 @@ def build_optimizer(
     params = [{"params": group, "weight_decay": decay} for decay, group in groups.items()]
     if name == "sgd":
         return torch.optim.SGD(params, lr, momentum=0.9)
-    return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name](params, lr, fused=True)
+    return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name](params, lr, fused=fused)
 
 
 def lr_factor(schedule: Schedule, warmup_epochs: int, max_epochs: int, epoch: int) -> float:

@@ -30,6 +30,12 @@ RUN = "--trainer.default_root_dir=run"
         ("--trainer.accelerator=abacus", "abacus"),
         ("--model.lr=1e30", "diverged; lower model.lr"),
         ("--model.monitor=roc_auc", "needs two classes"),
+        ("--data.negatives=uniform", "give null, DPPSampler"),
+        ("--trainer.val_check_interval=9", "val_check_interval"),
+        ("--trainer.limit_train_batches=0.5", "limit_train_batches"),
+        ("--trainer.accumulate_grad_batches=0", "at least 1"),
+        ("--trainer.strategy=ddp_spawn", "use ddp"),
+        ("--seed_everything=-1", "seed_everything is -1"),
         ("--ckpt_path=missing.ckpt", "missing.ckpt"),
     ],
 )
@@ -44,6 +50,11 @@ def test_a_bad_setting_gets_one_message(cli, flag, words):
 def test_a_bad_config_gets_one_message(cli, text, words):
     Path("bad.yaml").write_text(text)
     assert words in cli("fit", *TINY, "--config=bad.yaml", fails=True)
+
+
+def test_an_empty_section_gets_one_message(cli):
+    Path("bad.yaml").write_text("data:\n  graph: synthetic\nmodel:\n")
+    assert "model section" in cli("fit", "--config=bad.yaml", fails=True)
 
 
 class Hostile:

@@ -90,6 +90,14 @@ def test_a_run_limited_by_steps_resumes_exactly(tmp_path, batches, validation, s
     args = ["fit", *TINY, "--trainer.max_steps=9", "--trainer.max_epochs=9", *batches, *validation]
     args.append("--trainer.callbacks+=tests.cli.jobs.Terminate")
     Job(whole := tmp_path / "whole", *args).succeeds()
-    assert Job(run := tmp_path / "run", *args, environment={"AT": str(step)}).statuses() == [143]
+    run = tmp_path / "run"
+    assert Job(run, *args, environment={"AT": str(step)}).statuses() == [143]
     Job(run, *args).succeeds()
     assert_same_run(run, whole)
+
+
+def test_a_finished_schedule_stretches_over_more_epochs(cli, tmp_path):
+    cli(*FIT, "--trainer.default_root_dir=run")
+    before = weights(tmp_path / "run")["model.encoder.weight"]
+    cli(*FIT, "--trainer.default_root_dir=run", "--trainer.max_epochs=5")
+    assert not before.equal(weights(tmp_path / "run")["model.encoder.weight"])

@@ -44,7 +44,7 @@ def test_without_negatives_it_is_gcnconv_even_on_directed_repeated_and_looped_ed
     x, edge_index = torch.randn(20, 4), torch.randint(20, (2, edges))
     weight = 0.5 + edge_index.prod(0) % 3 if weighted else None
     theirs, ours = GCNConv(4, 3), D2GCNConv(4, 3)
-    assert ours.load_state_dict(theirs.state_dict(), strict=False).missing_keys == ["omega"]
+    ours.load_state_dict(theirs.state_dict())
     assert_close(ours(x, edge_index, edge_weight=weight), theirs(x, edge_index, weight))
 
 

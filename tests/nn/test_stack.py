@@ -14,7 +14,7 @@ from tests.small import dense, normalised, random_data
 def test_the_plain_stack_without_negatives_is_pygs_gcn():
     data, theirs = random_data(), GCN(7, 5, 3, out_channels=2)
     ours = D2GCN(7, 5, 2, 3, "plain").eval()
-    assert not ours.load_state_dict(theirs.state_dict(), strict=False).unexpected_keys
+    ours.load_state_dict(theirs.state_dict())
     assert_close(ours(data.x, data.edge_index), theirs(data.x, data.edge_index))
 
 

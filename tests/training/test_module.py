@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -31,7 +32,7 @@ def fit(model, data, **settings):
     return trainer, history
 
 
-@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "64-true"])
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "bf16-true", "64-true"])
 @pytest.mark.parametrize("batch_size", [None, 128])
 def test_it_learns(accelerator, precision, batch_size):
     seed_everything(0)
@@ -39,7 +40,12 @@ def test_it_learns(accelerator, precision, batch_size):
         "synthetic", synthetic=SyntheticOptions(400, noise=0.5), batch_size=batch_size
     )
     model = D2GCNModule(num_layers=2, input_dropout=0, lr=0.03)
-    trainer = quiet_trainer(accelerator=accelerator, precision=precision, max_epochs=15)
+    trainer = quiet_trainer(
+        accelerator=accelerator,
+        precision=precision,
+        max_epochs=15,
+        gradient_clip_val=None if batch_size else 5,
+    )
     trainer.fit(model, datamodule=data)
     assert trainer.test(model, datamodule=data, verbose=False)[0]["test/acc"] > 0.8
 
@@ -65,7 +71,7 @@ def test_a_checkpoint_restores_both_modules_and_always_gives_the_same_answer(tmp
         assert quiet_trainer().test(model, datamodule=restored, verbose=False) == expected
     assert (
         quiet_trainer().test(
-            D2GCNModule(num_layers=2), datamodule=restored, ckpt_path=path, verbose=False
+            D2GCNModule(num_layers=2, omega=1), datamodule=restored, ckpt_path=path, verbose=False
         )
         == expected
     )
@@ -124,6 +130,22 @@ def test_a_graph_with_no_validation_nodes_trains_to_the_end():
     trainer, history = fit(D2GCNModule(num_layers=1, patience=1), data_module(graph), max_epochs=4)
     assert trainer.current_epoch == 4
     assert set(history.figures[-1]) == {"train/loss", "train/acc"}
+
+
+def test_a_stopped_model_can_be_fine_tuned_whatever_its_numbers_types(tmp_path):
+    model = D2GCNModule(num_layers=1, patience=1, lr=np.float64(0.5))
+    fit(model, data_module(), max_epochs=99)[0].save_checkpoint(tmp_path / "stopped.ckpt")
+    loaded = D2GCNModule.load_from_checkpoint(tmp_path / "stopped.ckpt", weights_only=True)
+    assert loaded.best.checks_since == 1
+    _, history = fit(loaded, data_module(random_data(seed=1)), max_epochs=1)
+    assert loaded.best.score[0] == pytest.approx(history.figures[0]["val/acc"])
+
+
+def test_one_training_class():
+    graph = random_data()
+    graph.y[graph.train_mask] = 2
+    with pytest.raises(InputError, match="Every training node has the label '2'"):
+        fit(D2GCNModule(), data_module(graph), max_epochs=1)
 
 
 def test_no_training_labels():

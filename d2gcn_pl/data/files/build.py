@@ -58,7 +58,7 @@ def build_graph(
         notes.append(f"Found no labels; to train, name their column with {flag('label_column')}.")
     y = number_labels(cells, label, classes, notes)
     if splits := given_splits(cells, split_name, y, notes):
-        split.pick(parts.num_splits)
+        split.for_own_split().pick(parts.num_splits)
     else:
         splits = _made_splits(y, split, notes)
 

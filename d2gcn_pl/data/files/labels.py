@@ -13,9 +13,8 @@ from d2gcn_pl.data.files.names import listing, natural
 from d2gcn_pl.data.files.numbers import MISSING, Cells
 from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.graph import UNLABELLED, Split
+from d2gcn_pl.graph import MAX_CLASSES, UNLABELLED, Split
 
-MAX_CLASSES = 10_000
 SPLIT_WORDS: dict[Split, list[str]] = {
     "train": ["train", "training"],
     "val": ["val", "valid", "validation", "dev"],
