@@ -78,7 +78,7 @@ class Fit:
         if len(data.graph.splits["test"]):
             trainer.test(model, datamodule=data, verbose=False)
 
-        epochs = trainer.fit_loop.epoch_progress.current.started
+        epochs = trainer.fit_loop.epoch_progress.current.ready
         best_epoch = epochs - 1 if model.best.weights is None else model.best.epoch
         figures = {"epochs": epochs, "best_epoch": best_epoch} | figures_of(model)
         if self.timer.median is not None:

@@ -43,8 +43,9 @@ class Resumable(Checkpoint):
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self._saved_best = module.best.step
         if trainer.fit_loop.restarted_on_epoch_end:  # with max_steps, Lightning counts it twice
-            trainer.fit_loop.epoch_progress.current.processed -= 1
-            trainer.fit_loop.epoch_progress.total.processed -= 1
+            progress: Any = trainer.fit_loop.epoch_progress
+            progress.current.processed -= 1
+            progress.total.processed -= 1
         # Lightning's own handlers run collectives inside the handler, and then exit with status 0.
         for number in STOP_SIGNALS:
             signal.signal(number, self._note_signal)
