@@ -1,6 +1,8 @@
 """``fit``: start a run or resume it, then test its best epoch."""
 
+import errno
 import sys
+import threading
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
@@ -20,6 +22,7 @@ from d2gcn_pl.training.progress import EpochTimer
 
 def main(name: str, args: list[str]) -> int:
     run = Fit(args)
+    threading.excepthook = _unless_disk_is_full
     try:
         figures = run.finish()
     except Stopped as stop:
@@ -32,6 +35,12 @@ def main(name: str, args: list[str]) -> int:
         if not run.is_trial:
             print(f"Run folder: {run.folder.path}")
     return 0
+
+
+def _unless_disk_is_full(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's writer raises that error again in the main thread, which reports it."""
+    if getattr(failure.exc_value, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+        threading.__excepthook__(failure)
 
 
 class Fit:
