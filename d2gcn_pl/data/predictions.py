@@ -72,11 +72,11 @@ def _chunks(
         numbers = [block[rows].float().numpy(force=True) for block in blocks]
         texts = [pa.array(ids[rows]).cast(pa.string()), classes.take(numbers[0].argmax(1))]
         if as_csv:
-            texts = [_inert(text) for text in texts]
+            texts = [inert(text) for text in texts]
         yield pa.table([*texts, *np.hstack(numbers).T], names=names)
 
 
-def _inert(text: pa.Array) -> pa.Array:
+def inert(text: pa.Array) -> pa.Array:
     runs = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
     )

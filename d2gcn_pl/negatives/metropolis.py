@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels import Features, derive_seed
-from d2gcn_kernels.cosine.cpu import Rows, _column, _reciprocal_length, _span, rows_of
+from d2gcn_kernels.cosine.cpu import Rows, column_at, reciprocal_length, rows_of, span
 from d2gcn_kernels.cpu.compiler import kernel, routine
 from d2gcn_kernels.cpu.lanes import as_float32
 from d2gcn_kernels.cpu.neighbors import is_stranger, strangers_at
@@ -91,7 +91,7 @@ def _run_chains(
         neighbors = indices[indptr[node] : indptr[node + 1]]
         start_stream(state, seed, node)
         clear(taken)
-        _spread(rows, node, _reciprocal_length(rows, node), unit)
+        _spread(rows, node, reciprocal_length(rows, node), unit)
         current, mass, step, found = -1, 0.0, 0, 0  # with no mass, the first proposal is accepted
         while found < counts[b]:
             if current < 0 or uniform(state) < 0.5:
@@ -131,15 +131,15 @@ def _descend(
 @routine
 def _spread(rows: Rows, node: int, scale: float, dense: np.ndarray) -> None:
     """Write a row's stored values, times ``scale``, into ``dense``."""
-    first, last = _span(rows, node)
+    first, last = span(rows, node)
     for at in range(first, last):
-        dense[_column(rows, first, at)] = as_float32(rows.values[at]) * scale
+        dense[column_at(rows, first, at)] = as_float32(rows.values[at]) * scale
 
 
 @routine
 def _cosine(rows: Rows, node: int, unit: np.ndarray) -> float:
-    first, last = _span(rows, node)
+    first, last = span(rows, node)
     dot = 0.0
     for at in range(first, last):
-        dot += as_float32(rows.values[at]) * unit[_column(rows, first, at)]
-    return dot * _reciprocal_length(rows, node)
+        dot += as_float32(rows.values[at]) * unit[column_at(rows, first, at)]
+    return dot * reciprocal_length(rows, node)

@@ -23,7 +23,7 @@ class Sampler(ABC):
     """
 
     reads_features = True
-    """Whether the draw depends on the rows it is given, so that it can differ by layer."""
+    """Whether the draw depends on the rows that it is given."""
 
     def __init__(self, max_negatives: int = 16) -> None:
         require_range("max_negatives", max_negatives, 1, 1024)

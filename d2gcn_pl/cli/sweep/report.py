@@ -11,7 +11,7 @@ from d2gcn_pl.cli.sweep.comparison import CHOSEN_BY, Result, compare
 from d2gcn_pl.cli.sweep.grid import Sweep
 from d2gcn_pl.cli.sweep.markdown import tables
 from d2gcn_pl.cli.sweep.trials import Plan
-from d2gcn_pl.data.predictions import _inert
+from d2gcn_pl.data.predictions import inert
 from d2gcn_pl.errors import InputError
 
 
@@ -59,14 +59,14 @@ def _write_csv(
     columns: list[str],
     output: Path,
 ) -> None:
-    arrays = [_inert(pa.array([cell.labels[axis] for cell, _ in plan])) for axis in sweep.axes]
+    arrays = [inert(pa.array([cell.labels[axis] for cell, _ in plan])) for axis in sweep.axes]
     arrays += [
         [trial.seed for _, trial in plan],
         statuses,
         [trial.folder.relative_to(output).as_posix() for _, trial in plan],
         *(pa.array([row.get(name) for row in measured], pa.float32()) for name in columns),
     ]
-    names = _inert(pa.array([*sweep.axes, "seed", "status", "folder", *columns]))
+    names = inert(pa.array([*sweep.axes, "seed", "status", "folder", *columns]))
     with replacing(output / f"{sweep.name}.csv") as scratch:
         csv.write_csv(pa.table(arrays, names.to_pylist()), scratch)
 

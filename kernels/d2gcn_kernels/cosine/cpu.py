@@ -68,13 +68,13 @@ def fill_kernel(
 ) -> None:
     """Write the kernel of ``members[:n]`` into ``l``. The panel starts out all zero."""
     for j in range(n):
-        first, last = _span(rows, members[j])
+        first, last = span(rows, members[j])
         for at in range(first, min(last, first + np.uintp(_PREFETCHED_VALUES)), WIDTH):
             prefetch(rows.values, at)
     for block in range(0, n, WIDTH):
         end = min(block + WIDTH, n)
         for j in range(block, end):
-            scales[j] = _reciprocal_length(rows, members[j])
+            scales[j] = reciprocal_length(rows, members[j])
             _write_column(rows, members[j], scales[j], panel, j - block)
         for j in range(end):
             cosines = fma(scales[j], _dots(rows, members[j], panel), 0.0)
@@ -92,7 +92,7 @@ def fill_kernel(
 
 
 @routine
-def _span(rows: Rows, node: int) -> tuple[Any, Any]:
+def span(rows: Rows, node: int) -> tuple[Any, Any]:
     """Where a row's values lie. Unsigned indices spare Numba its check for negative ones."""
     if len(rows.indptr):
         return np.uintp(rows.indptr[node]), np.uintp(rows.indptr[node + 1])
@@ -100,13 +100,13 @@ def _span(rows: Rows, node: int) -> tuple[Any, Any]:
 
 
 @routine
-def _column(rows: Rows, first: Any, at: Any) -> Any:
+def column_at(rows: Rows, first: Any, at: Any) -> Any:
     return np.uintp(rows.columns[at]) if len(rows.indptr) else at - first
 
 
 @routine
-def _reciprocal_length(rows: Rows, node: int) -> float:
-    first, last = _span(rows, node)
+def reciprocal_length(rows: Rows, node: int) -> float:
+    first, last = span(rows, node)
     squares = 0.0
     for at in range(first, last):
         squares += np.float64(as_float32(rows.values[at])) ** 2
@@ -115,16 +115,16 @@ def _reciprocal_length(rows: Rows, node: int) -> float:
 
 @routine
 def _write_column(rows: Rows, node: int, scale: float, panel: np.ndarray, lane: int) -> None:
-    first, last = _span(rows, node)
+    first, last = span(rows, node)
     for at in range(first, last):
         unit = as_float32(rows.values[at]) * np.float32(scale)
-        panel[_column(rows, first, at), np.uintp(lane)] = unit
+        panel[column_at(rows, first, at), np.uintp(lane)] = unit
 
 
 @routine
 def _dots(rows: Rows, node: int, panel: np.ndarray) -> Any:
     """A row's products with the panel's columns, in two sums so that neither waits."""
-    first, last = _span(rows, node)
+    first, last = span(rows, node)
     one = np.uintp(1)
     even = odd = zeros(panel)
     at = first
@@ -139,4 +139,4 @@ def _dots(rows: Rows, node: int, panel: np.ndarray) -> Any:
 
 @routine
 def _add_value(rows: Rows, first: Any, at: Any, panel: np.ndarray, total: Any) -> Any:
-    return fma(as_float32(rows.values[at]), load(panel, _column(rows, first, at), 0), total)
+    return fma(as_float32(rows.values[at]), load(panel, column_at(rows, first, at), 0), total)
