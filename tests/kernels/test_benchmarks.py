@@ -42,12 +42,12 @@ def test_without_cuda_they_say_so(module, monkeypatch):
 
 def test_the_check_runs_marked_tests_alone_and_reports_a_failure(tmp_path, monkeypatch):
     tests = tmp_path / "tests"
-    tests.mkdir()
+    (tests / "kernels").mkdir(parents=True)
     (tests / "test_elsewhere.py").write_text("import a_package_that_is_absent")
     (tests / "test_device.py").write_text(
         "import pytest\n"
-        "@pytest.mark.gpu\n@pytest.mark.parametrize('fine', [True, False])\n"
-        "def test_marked(fine): assert fine\n"
+        "@pytest.mark.gpu\n@pytest.mark.parametrize('accelerator', [True, False])\n"
+        "def test_marked(accelerator): assert accelerator\n"
         "def test_unmarked(): assert False\n"
     )
     monkeypatch.setattr(gpu_check, "CHECKOUT", tmp_path)
