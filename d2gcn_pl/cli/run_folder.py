@@ -15,7 +15,6 @@ from d2gcn_pl.errors import InputError
 Settings = dict[str, Any]
 
 FREE_TO_CHANGE = (
-    "data.graph",  # it may move: the checkpoint knows its contents
     "data.num_workers",
     "data.persistent_workers",
     "data.root",
@@ -53,10 +52,13 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds results but no readable config.yaml; {elsewhere}."
             ) from error
+        free = set(FREE_TO_CHANGE)
+        if self.last.exists():
+            free.add("data.graph")  # it may move, as the checkpoint knows its contents
         changes = [
             f"{key} was {json.dumps(old)} and is now {json.dumps(new)}"
             for key, (old, new) in differences(saved, settings).items()
-            if key not in FREE_TO_CHANGE and not (key == "trainer.max_epochs" and _longer(old, new))
+            if key not in free and not (key == "trainer.max_epochs" and _longer(old, new))
         ]
         if changes:
             raise InputError(

@@ -66,3 +66,9 @@ def test_predictions_never_replace_the_graphs_files(cli, nodes):
     before = nodes.read_bytes()
     assert "graph's own files" in cli("predict", BEST, f"--output={nodes}", fails=True)
     assert nodes.read_bytes() == before
+
+
+def test_another_graph_is_refused_where_no_checkpoint_knows_the_first(cli, nodes):
+    unsaved = [RUN, "--trainer.enable_checkpointing=false"]
+    cli(*FIT, *unsaved)
+    assert "data.graph was" in cli(*FIT, *unsaved, "--data.graph=synthetic", fails=True)

@@ -1,0 +1,10 @@
+from d2gcn_pl.cli.sweep.grid import Sweep
+from d2gcn_pl.cli.sweep.trials import plan
+
+
+def test_cells_that_differ_only_in_their_graph_share_no_trial(tmp_path):
+    (path := tmp_path / "study.yaml").write_text(
+        "grid:\n  data.graph: [Cora, CiteSeer]\nseeds: 1\n"
+    )
+    first, second = (trial for _, trial in plan(Sweep.read(path), tmp_path / "out"))
+    assert first.config != second.config
