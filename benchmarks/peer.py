@@ -1,0 +1,51 @@
+"""PyG's ``GCN`` as its users train it. This module imports nothing of ours."""
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.nn import GCN
+from torch_geometric.utils import to_torch_csr_tensor
+
+
+class Loop:
+    """Dropout 0.5 and Adam at 0.01 with weight decay 5e-4, on the whole graph.
+
+    Args:
+        data: ``x``, ``edge_index``, ``y``, and the node numbers ``train``, ``val`` and ``test``.
+        tuned: the loop at its best: features left sparse if they are, a sparse adjacency that is
+            normalised once, and a fused optimiser. Otherwise, dense features and ``edge_index``.
+    """
+
+    def __init__(self, data: Data, layers: int, width: int, tuned: bool) -> None:
+        self.data = data
+        self.inputs = data.x.to_dense(), data.edge_index
+        if tuned:
+            self.inputs = data.x, to_torch_csr_tensor(data.edge_index, size=len(data.y))
+        classes = int(data.y.max()) + 1
+        self.model = GCN(data.x.shape[1], width, layers, classes, dropout=0.5, cached=tuned)
+        self.optimizer = torch.optim.Adam(
+            self.model.parameters(), lr=0.01, weight_decay=5e-4, fused=tuned
+        )
+
+    def epoch(self) -> Tensor:
+        """Take a step, and return the logits to validate."""
+        self.optimizer.zero_grad()
+        logits, train = self.model.train()(*self.inputs), self.data.train
+        torch.nn.functional.cross_entropy(logits[train], self.data.y[train]).backward()
+        self.optimizer.step()
+        with torch.no_grad():
+            return self.model.eval()(*self.inputs)
+
+    def accuracy(self, logits: Tensor, nodes: Tensor) -> float:
+        return float((logits[nodes].argmax(1) == self.data.y[nodes]).float().mean())
+
+    def fit(self, epochs: int, patience: int) -> tuple[Tensor, int]:
+        """The logits of the first epoch with the best validation accuracy, and its number."""
+        best, best_epoch, kept = -1.0, 0, torch.empty(0)
+        for epoch in range(epochs):
+            logits = self.epoch()
+            if (score := self.accuracy(logits, self.data.val)) > best:
+                best, best_epoch, kept = score, epoch, logits
+            elif epoch - best_epoch >= patience:
+                break
+        return kept, best_epoch
