@@ -107,7 +107,7 @@ class D2GCNConv(nn.Module):
         out = block.neighbors @ messages[0]
         if block.negatives is None:
             return out
-        return out.addcmul(block.negatives @ messages[1], self.omega, value=-1)
+        return out.addcmul_(block.negatives @ messages[1], self.omega, value=-1)
 
     def add_bias(self, out: Tensor) -> Tensor:
         return out if self.bias is None else out + self.bias

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from d2gcn_pl.nn import cpu
+
 
 class Pattern:
     """Where the entries of a CSR matrix are. Matrices that share it share its transpose."""
@@ -34,7 +36,12 @@ class Pattern:
 
     def transposed(self) -> tuple["Pattern", Tensor]:
         """The transpose's pattern, and where each of its entries is in this one."""
-        if self._transposed is None:
+        if self._transposed is not None:
+            return self._transposed
+        if self.columns.is_cpu and cpu.can_take():
+            indptr, columns, order = cpu.transpose(self.indptr, self.columns, self.width)
+            self._transposed = Pattern(indptr, columns, self.height), order
+        else:
             self._transposed = Pattern.sorting(self.columns, self.rows(), self.width, self.height)
         return self._transposed
 

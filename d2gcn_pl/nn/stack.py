@@ -8,9 +8,9 @@ from typing import Literal, cast, get_args
 from torch import Tensor, nn
 
 from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.nn.activation import activate, dropout
 from d2gcn_pl.nn.block import Block, Edges
 from d2gcn_pl.nn.conv import D2GCNConv
-from d2gcn_pl.nn.dropout import dropout
 from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 
 Stack = Literal["residual", "plain", "authors"]
@@ -102,7 +102,10 @@ class D2GCN(nn.Module):
         """The output of each layer in turn, for the rows of its block."""
         h = first = self.encode(x)
         for layer in range(len(self.convs)):
-            p = self.dropout if self.residual or layer else self.input_dropout
+            if self.residual:  # update applies the later layers' dropout
+                p = 0 if layer else self.dropout
+            else:
+                p = self.dropout if layer else self.input_dropout
             sums = self.conv(layer).propagate(self._drop(h, p), blocks(layer, h))
             if self.residual and isinstance(first, Tensor) and len(sums) < len(first):
                 first = first[: len(sums)]
@@ -120,11 +123,12 @@ class D2GCN(nn.Module):
 
     def update(self, layer: int, aggregated: Tensor, first: Rows) -> Tensor:
         """A layer's output, from its sums and the same nodes' encoded rows."""
-        out = self.conv(layer).add_bias(aggregated)
+        out, is_last = self.conv(layer).add_bias(aggregated), layer == len(self.convs) - 1
         if self.residual:
             assert isinstance(first, Tensor)
-            return out.lerp(first.to(out.dtype), self.alpha).relu_()
-        return out if layer == len(self.convs) - 1 else out.relu()
+            p = self.dropout if self.training and not is_last else 0.0
+            return activate(out, first, self.alpha, p)
+        return out if is_last else out.relu()
 
     def classify(self, h: Tensor) -> Tensor:
         """Logits from the last layer's output."""

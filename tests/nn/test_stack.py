@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from torch_geometric.nn import GCN
 
 from d2gcn_pl import D2GCN, draw_negatives
-from d2gcn_pl.nn.dropout import dropout
+from d2gcn_pl.nn.activation import dropout
 from d2gcn_pl.nn.sparse import SparseMatrix
 from tests.small import dense, normalised, random_data
 

@@ -1,0 +1,120 @@
+"""A layer's passes over memory with Numba, for float32 on the CPU.
+
+There, torch's sort, masks and element-wise operations take longer than the layer's products.
+Every other device and precision uses torch's.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import types
+from numba.extending import intrinsic
+from torch import Tensor
+
+from d2gcn_kernels.cpu.compiler import kernel
+from d2gcn_kernels.cpu.threads import run_in_threads
+
+_VALUES_AT_ONCE = 2**15
+
+
+def can_take(*tensors: Tensor | None) -> bool:
+    """Whether these kernels apply. ``torch.compile`` is given torch's operations, to fuse."""
+    return not torch.compiler.is_compiling() and all(
+        t is None or (t.is_cpu and t.dtype == torch.float32) for t in tensors
+    )
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+def transpose(indptr: Tensor, columns: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The transposed pattern's ``indptr`` and ``columns``, and where each entry came from."""
+    out = indptr.new_zeros(width + 2), torch.empty_like(columns), torch.empty_like(columns)
+    _transpose(*map(_array, (indptr, columns, *out)))
+    return out[0][:-1], out[1], out[2]
+
+
+@kernel
+def _transpose(
+    indptr: np.ndarray, columns: np.ndarray, starts: np.ndarray, rows: np.ndarray, order: np.ndarray
+) -> None:
+    """A counting sort. Each column's cursor lies one place on, and ends as the next one's start."""
+    for column in columns:
+        starts[column + 2] += 1
+    for column in range(2, len(starts)):
+        starts[column] += starts[column - 1]
+    for row in range(len(indptr) - 1):
+        for at in range(indptr[row], indptr[row + 1]):
+            place = starts[columns[at] + 1]
+            starts[columns[at] + 1] += 1
+            rows[place], order[place] = row, at
+
+
+def activate(x: Tensor, anchor: Tensor, alpha: float, relu: bool, p: float, seed: int) -> Tensor:
+    """``x.lerp(anchor, alpha)``, then ReLU, then dropout with the mask that ``seed`` names."""
+    out = x.new_empty(x.shape)
+    arrays = [_array(t).reshape(-1) for t in (x, anchor, out)]
+    numbers = np.float32(alpha), np.float32(0 if relu else -np.inf), p, seed
+    run_in_threads(_activate, out.numel(), *numbers, *arrays, grain=_VALUES_AT_ONCE)
+    return out
+
+
+@kernel
+def _activate(
+    start: int,
+    stop: int,
+    alpha: np.float32,
+    floor: np.float32,
+    p: float,
+    seed: int,
+    x: np.ndarray,
+    anchor: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    threshold, scale = np.uint32(p * 2**32), np.float32(1 / (1 - p))
+    for at in range(np.uintp(start), np.uintp(stop)):
+        value = x[at] + alpha * (anchor[at] - x[at])
+        value = floor if value < floor else value  # keeps a NaN
+        out[at] = value * (scale if _coin(seed, at) >= threshold else np.float32(0))
+
+
+@intrinsic
+def _coin(_: Any, seed: Any, place: Any) -> Any:
+    """A hash in 32-bit arithmetic, eight to a vector. Numba's own would widen to 64 bits."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = context.get_value_type(types.uint32)
+        bits = builder.add(*(builder.trunc(number, word) for number in args))
+        for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):  # Wellons's lowbias32
+            bits = builder.mul(builder.xor(bits, builder.lshr(bits, word(shift))), word(factor))
+        return bits
+
+    return types.uint32(seed, place), build
+
+
+def gate(grad: Tensor, out: Tensor, first: float, second: float) -> tuple[Tensor, Tensor]:
+    """``grad`` where ``out`` is positive and zero elsewhere, times each of two factors."""
+    results = out.new_empty(out.shape), out.new_empty(out.shape)
+    arrays = [_array(t).reshape(-1) for t in (grad, out, *results)]
+    factors = np.float32(first), np.float32(second)
+    run_in_threads(_gate, out.numel(), *factors, *arrays, grain=_VALUES_AT_ONCE)
+    return results
+
+
+@kernel
+def _gate(
+    start: int,
+    stop: int,
+    first: np.float32,
+    second: np.float32,
+    grad: np.ndarray,
+    out: np.ndarray,
+    by_first: np.ndarray,
+    by_second: np.ndarray,
+) -> None:
+    for at in range(np.uintp(start), np.uintp(stop)):
+        value = grad[at]
+        value = value if out[at] > 0 else np.float32(0)
+        by_first[at], by_second[at] = first * value, second * value
