@@ -79,6 +79,7 @@ def load_graph(source: Source, schema: Schema | None = None) -> Graph:
 
 
 def _load_named(source: Source, named: catalogue.NamedSet) -> Graph:
+    _warn_unused(source, named.name, "files", "synthetic")
     if source.normalize_features is None:
         source = replace(source, normalize_features=named.normalize)
     if named.own_split:
@@ -96,6 +97,7 @@ def _load_named(source: Source, named: catalogue.NamedSet) -> Graph:
 
 
 def _load_synthetic(source: Source) -> Graph:
+    _warn_unused(source, "a generated graph", "files")
     options = source.synthetic
     if options.num_nodes * options.num_features + options.num_edges < MIN_CACHED_VALUES:
         return _prepare(generate(options, source.split), source)
@@ -111,6 +113,8 @@ def _load_path(source: Source, schema: Schema | None) -> Graph:
         return _load_store(source, path, schema)
     from d2gcn_pl.data.files import read_files, source_files
 
+    _warn_unused(source, "your own files", "synthetic")
+
     def read() -> Graph:
         return _compacted(read_files(path, source.files, source.split, schema))
 
@@ -120,6 +124,7 @@ def _load_path(source: Source, schema: Schema | None) -> Graph:
 
 def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
     graph = open_store(path)
+    _warn_unused(source, "a store", "files", "synthetic")
     source.split.for_own_split().pick(1)
     made = dict(graph.schema)
     normalized = made.pop(transforms.NORMALIZED, False)
@@ -140,14 +145,30 @@ def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
 
 def _read_object(source: Source, schema: Schema | None) -> Graph:
     given = source.graph
+    is_pyg = any(kind.__module__.startswith("torch_geometric.") for kind in type(given).__mro__)
+    _warn_unused(source, "a Python object", "synthetic")
+    if is_pyg or isinstance(given, Graph):
+        _warn_unused(source, "a graph object", "files")
     if isinstance(given, Graph):
         source.split.for_own_split().pick(1)
         return given if given.store else _compacted(given.validated())
-    if any(kind.__module__.startswith("torch_geometric.") for kind in type(given).__mro__):
+    if is_pyg:
         return from_data(given, source.split)
     from d2gcn_pl.data.files import read_objects
 
     return _compacted(read_objects(given, source.files, source.split, schema))
+
+
+def _warn_unused(source: Source, kind: str, *groups: str) -> None:
+    """Name the settings that were changed in ``groups``, which this kind of graph ignores."""
+    changed = [
+        f"data.{group}.{key}"
+        for group in groups
+        for key, default in vars(getattr(Source(None), group)).items()
+        if getattr(getattr(source, group), key) != default
+    ]
+    if changed:
+        log.warning("These settings have no effect on %s: %s.", kind, ", ".join(changed))
 
 
 def _convert(

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from d2gcn_pl.data import sources
+from d2gcn_pl.data.files.options import FileOptions
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.store import write_store
@@ -122,3 +123,21 @@ def test_a_warm_load_imports_no_heavy_library(real_data):
     )
     printed = subprocess.check_output([sys.executable, "-c", script, real_data], text=True)
     assert printed.strip() == "set()"
+
+
+def test_settings_that_the_graph_ignores_are_reported(tmp_path, caplog):
+    small, files = SyntheticOptions(num_nodes=200), FileOptions(label_column="kind")
+    graph = load_graph(Source("synthetic", synthetic=small))
+    write_store(graph, tmp_path / "store")
+    assert "no effect" not in caplog.text
+    load_graph(Source("synthetic", synthetic=small, files=files))
+    assert caplog.messages[-1].endswith("a generated graph: data.files.label_column.")
+    load_graph(Source(graph, files=files))
+    assert caplog.messages[-1].endswith("a graph object: data.files.label_column.")
+    load_graph(Source(tmp_path / "store", synthetic=small, files=files))
+    assert caplog.messages[-1].endswith("label_column, data.synthetic.num_nodes.")
+
+
+def test_file_settings_are_reported_for_a_named_set(real_data, caplog):
+    load_graph(Source("Cora", str(real_data), files=FileOptions(encoding="cp1252")))
+    assert "no effect on Cora: data.files.encoding." in caplog.text
