@@ -1,5 +1,6 @@
 """When checkpoints are written, and when a job stops for a signal."""
 
+import copy
 import signal
 import time
 from pathlib import Path
@@ -14,7 +15,7 @@ from d2gcn_kernels import derive_seed
 from d2gcn_pl.training.module import D2GCNModule
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
-_COST_SHARE = 0.02  # of the run's time that may go to rewriting last.ckpt
+_COST_SHARE = 0.02  # of the run's time that may go to rewriting checkpoints
 
 
 class Stopped(Exception):
@@ -27,8 +28,9 @@ class Stopped(Exception):
 class Resumable(Checkpoint):
     """Makes a run resumable from any moment, to the very weights it would have reached.
 
-    It writes ``best.ckpt`` at each gain. It writes ``last.ckpt`` as often as is cheap, at the end,
-    and after a stop signal. Dropout is seeded afresh at each step, so no random state is stored.
+    It writes ``last.ckpt`` as often as is cheap, at the end, and after a stop signal. The latest
+    gain's checkpoint waits in memory until then, or until an error, and goes first, so that
+    ``best.ckpt`` is never behind. Dropout is seeded at each step, so no random state is stored.
 
     Args:
         folder: where the checkpoints go; ``None`` writes none.
@@ -38,10 +40,11 @@ class Resumable(Checkpoint):
         self.folder = None if folder is None else Path(folder)
         self._signal = 0
         self._due = 0.0
-        self._saved_best = -1
+        self._best_step = -1
+        self._unwritten_best: dict[str, Any] | None = None
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self._saved_best = module.best.step
+        self._best_step = module.best.step
         if trainer.fit_loop.restarted_on_epoch_end:  # with max_steps, Lightning counts it twice
             progress: Any = trainer.fit_loop.epoch_progress
             progress.current.processed -= 1
@@ -68,9 +71,10 @@ class Resumable(Checkpoint):
             self._safe_point(trainer, module)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        if trainer.state.fn == "fit" and module.best.step != self._saved_best:
-            self._save(trainer, "best")
-            self._saved_best = module.best.step
+        if self.folder and trainer.state.fn == "fit" and module.best.step != self._best_step:
+            checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=False)
+            self._unwritten_best = copy.deepcopy(checkpoint)
+            self._best_step = module.best.step
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         final = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
@@ -78,11 +82,15 @@ class Resumable(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
         """A run that went on from another folder's checkpoint may never have beaten its best."""
+        self._write_best(trainer)
         if self.folder and trainer.strategy.broadcast(not (self.folder / "best.ckpt").exists()):
             latest = {key: value.clone() for key, value in module.state_dict().items()}
             module.load_best()
             self._save(trainer, "best")
             module.load_state_dict(latest)
+
+    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
+        self._write_best(trainer)
 
     def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint.get("callbacks", {}).pop("Timer", None)  # max_time counts from each start
@@ -110,11 +118,17 @@ class Resumable(Checkpoint):
         if final or due or any(signalled):
             if module.best.weights is None:  # no validation has chosen, so the latest is the best
                 self._save(trainer, "best")
+            self._write_best(trainer)
             self._save(trainer, "last")
             self._due = start + (time.monotonic() - start) / _COST_SHARE
         for number, received in zip(STOP_SIGNALS, signalled, strict=True):
             if received:
                 raise Stopped(number)
+
+    def _write_best(self, trainer: Trainer) -> None:
+        checkpoint, self._unwritten_best = self._unwritten_best, None
+        if self.folder and checkpoint:
+            trainer.strategy.save_checkpoint(checkpoint, self.folder / "best.ckpt")
 
     def _save(self, trainer: Trainer, name: str) -> None:
         if self.folder is not None:
