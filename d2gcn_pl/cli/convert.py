@@ -4,7 +4,7 @@ import shlex
 
 from pytorch_lightning.cli import LightningArgumentParser
 
-from d2gcn_pl.cli.parser import Command
+from d2gcn_pl.cli.parser import Command, add_switch
 from d2gcn_pl.data.store import write_store
 
 
@@ -12,14 +12,7 @@ class _Convert(Command):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_arguments_to_parser(parser)
         parser.add_argument("--output", type=str, required=True, help="The store's folder.")
-        parser.add_argument(
-            "--half",
-            type=bool,
-            nargs="?",
-            const=True,
-            default=False,
-            help="Keep dense features as float16.",
-        )
+        add_switch(parser, "--half", "Keep dense features as float16.")
 
 
 def main(name: str, args: list[str]) -> None:

@@ -15,7 +15,7 @@ from d2gcn_pl.cli.run_folder import RunFolder, Settings
 from d2gcn_pl.cli.summary import figures_of, summary
 from d2gcn_pl.training.allocator import ReuseMemory
 from d2gcn_pl.training.board import Board
-from d2gcn_pl.training.checkpoint_format import read_checkpoint
+from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO, read_checkpoint
 from d2gcn_pl.training.checkpoints import Resumable, Stopped
 from d2gcn_pl.training.progress import EpochTimer
 
@@ -63,13 +63,13 @@ class Fit:
             folder.check_same_run(settings)
             callbacks.append(_Opening(folder, settings))
         self.start_from = folder.starting_point(command.config.ckpt_path)
-        if self.start_from is not None:
-            check_same_model(
-                read_checkpoint(self.start_from)["hyper_parameters"], settings["model"]
-            )
+        checkpoint = None if self.start_from is None else read_checkpoint(self.start_from)
+        if checkpoint is not None:
+            check_same_model(checkpoint["hyper_parameters"], settings["model"])
         saves = options.enable_checkpointing is not False and not self.is_trial
         self.trainer = command.build_trainer(
             [*callbacks, Resumable(folder.checkpoints if saves else None)],
+            _Preloaded(checkpoint),
             default_root_dir=folder.path,
             logger=TensorBoardLogger(folder.path, name="", version="", default_hp_metric=False),
         )
@@ -101,6 +101,17 @@ class Fit:
             trainer.logger.log_hyperparams({**model.hparams, **data.hparams}, final)
             trainer.logger.finalize("success")
         return self.folder.record(figures)
+
+
+class _Preloaded(SafeCheckpointIO):
+    """Hands Lightning the checkpoint to resume from, which has been read and checked already."""
+
+    def __init__(self, checkpoint: dict[str, Any] | None) -> None:
+        self._checkpoint = checkpoint
+
+    def load_checkpoint(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        checkpoint, self._checkpoint = self._checkpoint, None
+        return checkpoint or super().load_checkpoint(*args, **kwargs)
 
 
 class _Opening(Callback):

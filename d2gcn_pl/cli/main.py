@@ -5,10 +5,10 @@ import os
 import sys
 import time
 import traceback
-from importlib import import_module
 from pathlib import Path
 
 from d2gcn_pl import __version__
+from d2gcn_pl.cli import startup
 from d2gcn_pl.errors import InputError
 
 COMMANDS = {
@@ -21,15 +21,6 @@ COMMANDS = {
     "sweep": ("sweep", "train a grid of settings over seeds, and compare them"),
 }
 _SECONDS_FOR_RANK_ZERO = 10
-
-
-def use_huge_pages() -> None:
-    """Have torch, if it is yet to start, put large tensors in huge pages.
-
-    Faulting in small pages otherwise takes about half of a large mini-batch's step.
-    """
-    if Path("/sys/kernel/mm/transparent_hugepage").exists():
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 def _is_lightnings_refusal(error: Exception) -> bool:
@@ -51,10 +42,8 @@ def main(argv: list[str] | None = None) -> int:
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(argv[:1]).command
-    use_huge_pages()
     try:
-        module = import_module(f"d2gcn_pl.cli.{COMMANDS[command][0]}")
-        return module.main(command, argv[1:]) or 0
+        return startup.call(f"d2gcn_pl.cli.{COMMANDS[command][0]}", "main", command, argv[1:]) or 0
     except KeyboardInterrupt:
         return 130
     except Exception as error:

@@ -4,22 +4,24 @@ import difflib
 import logging
 import re
 import warnings
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 import torch
 import yaml
-from jsonargparse import Namespace
+from jsonargparse import ActionConfigFile, Namespace, get_loader, set_loader
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.plugins.io import CheckpointIO
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from d2gcn_pl import negatives
 from d2gcn_pl.cli import cluster
+from d2gcn_pl.cli.config_files import SHIPPED_HELP, find_config, refuse_repeats
 from d2gcn_pl.cli.main import COMMANDS
 from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.errors import InputError, require_range
-from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
 from d2gcn_pl.training.module import D2GCNModule
 from d2gcn_pl.training.progress import RunProgress
 
@@ -42,6 +44,28 @@ _NEEDLESS_WARNINGS = (
     "The `srun` command is available",
     "Embedding dir exists",
 )
+
+
+def _load_yaml(text: str, path: str = "") -> Any:
+    """Read a config, or a flag's value. jsonargparse calls this from within the config's folder."""
+    value = get_loader("yaml")(text)
+    if isinstance(value, dict | list):
+        refuse_repeats(text, Path(path).absolute() if path else "a setting's YAML")
+    return value
+
+
+set_loader("yaml_without_repeats", _load_yaml, (yaml.YAMLError,))
+
+
+class _Config(ActionConfigFile):
+    def __call__(self, parser: Any, cfg: Any, values: Any, option_string: Any = None) -> None:
+        is_path = values != "-" and not re.search("[:{]", values)  # else stdin, or YAML itself
+        super().__call__(parser, cfg, str(find_config(values)) if is_path else values)
+
+
+def add_switch(parser: LightningArgumentParser, flag: str, help: str) -> None:
+    """A setting that is off by default, and takes ``--flag`` as well as ``--flag true``."""
+    parser.add_argument(flag, type=bool, nargs="?", const=True, default=False, help=help)
 
 
 class Parser(LightningArgumentParser):
@@ -88,17 +112,26 @@ class Command(LightningCLI):
             save_config_callback=None,
             trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
-            parser_class=Parser,
-            parser_kwargs={
-                "prog": f"python -m d2gcn_pl {name}",
-                "description": COMMANDS[name][1],
-                "allow_abbrev": False,
-            },
             args=args,
             run=False,
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
         )
+
+    def init_parser(self, **kwargs: Any) -> Parser:
+        parser = Parser(
+            prog=f"python -m d2gcn_pl {self.name}",
+            description=COMMANDS[self.name][1],
+            allow_abbrev=False,
+            parser_mode="yaml_without_repeats",
+        )
+        parser.add_argument(
+            "-c",
+            "--config",
+            action=_Config,
+            help=f"A YAML file of settings, such as configs/cora.yaml. {SHIPPED_HELP}",
+        )
+        return parser
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
@@ -129,7 +162,9 @@ class Command(LightningCLI):
         """Every setting, as plain data."""
         return yaml.safe_load(self.parser.dump(config or self.config, skip_unset=False))
 
-    def build_trainer(self, callbacks: list[Callback], **defaults: Any) -> Trainer:
+    def build_trainer(
+        self, callbacks: list[Callback], io: CheckpointIO, **defaults: Any
+    ) -> Trainer:
         """The user's trainer with our callbacks, and ``defaults`` for what they left unset."""
         given = dict(self.config_init["trainer"].items())
         given |= {key: value for key, value in defaults.items() if given[key] in (None, True)}
@@ -141,7 +176,7 @@ class Command(LightningCLI):
             given["accelerator"] = "cpu"  # never MPS, which lacks float64
         given |= {
             "callbacks": callbacks,
-            "plugins": [*_as_list(given["plugins"]), SafeCheckpointIO()],
+            "plugins": [*_as_list(given["plugins"]), io],
             "enable_checkpointing": True,  # which leaves checkpoints to our callback
         }
         try:

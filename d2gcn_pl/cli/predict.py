@@ -6,6 +6,7 @@ from typing import cast
 import torch
 from pytorch_lightning.cli import LightningArgumentParser
 
+from d2gcn_pl.cli.parser import add_switch
 from d2gcn_pl.cli.restored import Restored
 from d2gcn_pl.data.files import source_files
 from d2gcn_pl.data.predictions import check_output, write_predictions
@@ -19,14 +20,7 @@ class _Predict(Restored):
         parser.add_argument(
             "--output", type=str, default="predictions.csv", help="A .csv or .parquet file."
         )
-        parser.add_argument(
-            "--embeddings",
-            type=bool,
-            nargs="?",
-            const=True,
-            default=False,
-            help="Add the last graph layer's output as columns.",
-        )
+        add_switch(parser, "--embeddings", "Add the last graph layer's output as columns.")
 
 
 def main(name: str, args: list[str]) -> None:

@@ -9,7 +9,7 @@ from pytorch_lightning.cli import ArgsType, LightningArgumentParser
 from d2gcn_pl.cli.parser import Command, differences
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.negatives.spec import from_spec
-from d2gcn_pl.training.checkpoint_format import own_part, read_checkpoint
+from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO, own_part, read_checkpoint
 from d2gcn_pl.training.checkpoints import Resumable
 
 
@@ -57,7 +57,7 @@ class Restored(Command):
         self.model.on_load_checkpoint(self.checkpoint)
         self.model.load_state_dict(self.checkpoint["state_dict"])
         self.datamodule.read_as(own_part(self.checkpoint)["provenance"]["schema"])
-        return self.build_trainer([Resumable(None)], logger=False)
+        return self.build_trainer([Resumable(None)], SafeCheckpointIO(), logger=False)
 
 
 def _can_be_found(graph: str | None) -> bool:

@@ -4,8 +4,10 @@ import random
 import signal
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
+import torch
 from torch.testing import assert_close
 
 from tests.cli.conftest import TINY, metrics, weights
@@ -101,3 +103,10 @@ def test_a_finished_schedule_stretches_over_more_epochs(cli, tmp_path):
     before = weights(tmp_path / "run")["model.encoder.weight"]
     cli(*FIT, "--trainer.default_root_dir=run", "--trainer.max_epochs=5")
     assert not before.equal(weights(tmp_path / "run")["model.encoder.weight"])
+
+
+def test_resuming_reads_the_checkpoint_once(cli, monkeypatch):
+    cli(*FIT, "--trainer.default_root_dir=run")
+    monkeypatch.setattr("torch.load", load := Mock(wraps=torch.load))
+    cli(*FIT, "--trainer.default_root_dir=run", "--trainer.max_epochs=5")
+    assert load.call_count == 1

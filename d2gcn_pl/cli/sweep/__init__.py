@@ -11,6 +11,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from d2gcn_pl.cli.cluster import threads_for_rank
+from d2gcn_pl.cli.config_files import SHIPPED_HELP
 from d2gcn_pl.cli.main import COMMANDS
 from d2gcn_pl.cli.sweep.grid import Sweep
 from d2gcn_pl.cli.sweep.report import write_report
@@ -50,7 +51,13 @@ def _parser(name: str) -> argparse.ArgumentParser:
         epilog="Any flags of fit that follow go to every trial, such as --data.root DIR.",
         allow_abbrev=False,
     )
-    parser.add_argument("sweeps", type=Path, nargs="+", metavar="SWEEP.yaml")
+    parser.add_argument(
+        "sweeps",
+        type=Path,
+        nargs="+",
+        metavar="SWEEP.yaml",
+        help=f"such as configs/sweeps/citation.yaml. {SHIPPED_HELP}",
+    )
     parser.add_argument(
         "--output",
         type=Path,

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import yaml
 
+from d2gcn_pl.cli.config_files import find_config, refuse_repeats
 from d2gcn_pl.errors import InputError, require_range
 
 MAX_TRIALS = 100_000
@@ -46,8 +47,11 @@ class Sweep:
     @classmethod
     def read(cls, path: Path, flags: Sequence[str] = ()) -> Self:
         """Read a file. ``flags`` are more of ``fit``'s, which only the grid's options override."""
+        file = find_config(path)
         try:
-            return cls._from_mapping(yaml.safe_load(path.read_text(encoding="utf-8")), path, flags)
+            text = file.read_text(encoding="utf-8")
+            refuse_repeats(text, "the file")
+            return cls._from_mapping(yaml.safe_load(text), path, flags)
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"Cannot use the sweep {path}: {error}") from error
 
@@ -104,7 +108,7 @@ def _cell(
     for layer in (shared, *options):
         names = layer.get("config", [])
         for name in names if isinstance(names, list) else [names]:
-            args.append(f"--config={folder / _checked('config', name, str)}")
+            args.append(f"--config={find_config(_checked('config', name, str), folder)}")
         seeds = _checked("seeds", layer.get("seeds", seeds), int)
     require_range("seeds", seeds, 1, MAX_TRIALS)
     args += [*_flags([shared]), *flags, *_flags(options)]

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import multiprocessing
 import sys
 import traceback
@@ -13,6 +14,7 @@ from multiprocessing.connection import Connection, wait
 import torch
 
 from d2gcn_pl.atomic import write_text
+from d2gcn_pl.cli import startup
 from d2gcn_pl.cli.fit import Fit
 from d2gcn_pl.cli.sweep.trials import Trial
 from d2gcn_pl.training.checkpoints import Stopped
@@ -31,7 +33,9 @@ def run_trials(
     try:
         while waiting or busy:
             while waiting and len(busy) < workers:
-                worker, trial = idle.pop() if idle else _Worker(threads), waiting.popleft()
+                is_first = len(waiting) == len(trials)
+                worker = idle.pop() if idle else _Worker(threads, is_first)
+                trial = waiting.popleft()
                 busy[worker.pipe] = worker, trial
                 with suppress(ConnectionError):  # reading will find that it has died
                     worker.pipe.send(trial)
@@ -54,10 +58,11 @@ def run_trials(
 
 
 class _Worker:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, is_first: bool) -> None:
         context = multiprocessing.get_context("spawn")  # neither CUDA nor OpenMP survives a fork
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, threads))
+        task = __name__, _serve.__name__, theirs, threads, is_first
+        self.process = context.Process(target=startup.call, args=task)
         self.process.start()
         theirs.close()
 
@@ -68,10 +73,11 @@ class _Worker:
         return self.process.exitcode
 
 
-def _serve(pipe: Connection, threads: int) -> None:
+def _serve(pipe: Connection, threads: int, is_first: bool) -> None:
     """Run trials until the sweep closes the pipe or dies, or a signal comes."""
     torch.set_num_threads(min(threads, torch.get_num_threads()))
-    gc.freeze()  # so that collections pass over the libraries' million objects
+    handler = logging.StreamHandler() if is_first else logging.NullHandler()
+    logging.getLogger("d2gcn_kernels").addHandler(handler)  # one worker tells of compiling, at once
     said: set[str] = set()  # every trial has the same notes on its graph, which are shown once
     with suppress(EOFError, ConnectionError, KeyboardInterrupt, Stopped):
         while True:
@@ -82,7 +88,6 @@ def _serve(pipe: Connection, threads: int) -> None:
                 print(notes.getvalue(), end="", file=sys.stderr, flush=True)
             pipe.send(problem)
             gc.collect()  # a trainer is a cycle, which holds the graph
-    gc.unfreeze()  # or Triton reports its own objects as leaks at exit
 
 
 def _attempt(trial: Trial) -> str | None:
