@@ -11,6 +11,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from d2gcn_kernels import Features
 from d2gcn_pl.errors import InputError
 
 MAX_NODES = 2**31 - 1
@@ -101,8 +102,7 @@ class Graph:
     @cached_property
     def nonnegative(self) -> bool:
         """Whether no feature is below zero. A store knows without a scan."""
-        values = self.x.values() if self.x.is_sparse_csr else self.x
-        return values.numel() == 0 or bool(values.min() >= 0)
+        return Features(self.x).nonnegative
 
     @cached_property
     def fingerprint(self) -> int:

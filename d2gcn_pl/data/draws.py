@@ -31,6 +31,15 @@ class Draws:
         self.latest: Adjacency | None = None
         self.seconds = 0.0
         self._latest_turn: int | None = None
+        self._fallbacks: int | Tensor = 0
+
+    @property
+    def fallbacks(self) -> int:
+        """How many nodes, over all ranks, took the sampler's way out in the last epoch's draws.
+
+        Reading it waits for a GPU, but not for other ranks.
+        """
+        return int(self._fallbacks)
 
     def for_epoch(self, epoch: int) -> Adjacency:
         """Every node's negatives. Each rank draws its share, on its own device."""
@@ -38,6 +47,7 @@ class Draws:
         if self.latest is None or turn != self._latest_turn:
             start, self.latest = time.perf_counter(), None
             own = self._draw(self._device_features, derive_seed(self.seed, "train", turn))
+            self._fallbacks = self.ranks.total(torch.as_tensor(self.sampler.fallbacks))
             if self.ranks.size > 1:
                 lengths = torch.nn.functional.pad(self.ranks.concatenate(own.degree), (1, 0))
                 own = Adjacency(lengths.cumsum_(0), self.ranks.concatenate(own.indices))
@@ -59,11 +69,12 @@ class Draws:
         features = self.features  # a sampler that reads no rows still draws afresh
         if self.sampler.reads_features:
             features = Features(rows if rows.is_cuda else rows.cpu())
-            if not features.x.sum().isfinite():  # the loss will report that training has diverged
+            if not features.finite:  # the loss will report that training has diverged
                 features = Features(torch.ones_like(features.x))
         if epoch is None:
             return self._draw(features, derive_seed(self.seed, "evaluate", layer))
         negatives = self._draw(features, derive_seed(self.seed, "train", epoch, layer))
+        self._fallbacks = self._fallbacks + self.sampler.fallbacks
         self.seconds += time.perf_counter() - start
         return negatives
 

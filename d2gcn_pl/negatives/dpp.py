@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from d2gcn_kernels import Features, derive_seed, sample_pools
+from d2gcn_kernels import Features, derive_seed, sample_pools, sample_strangers
+from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Adjacency
 from d2gcn_pl.negatives.pooled import PooledSampler
 from d2gcn_pl.negatives.pools import PoolKind
@@ -15,8 +16,9 @@ class DPPSampler(PooledSampler):
     (Duan et al. 2022, eq. 5 and 6).
 
     Args:
-        pool: ``global`` is random non-neighbours; ``dfs`` is the paper's Algorithm 2.
-        pool_size: the most candidates that a node has.
+        pool: ``all`` is every non-neighbour (the paper's Algorithm 1), with a ``global`` pool as a
+            node's fallback. ``global`` is random non-neighbours, and ``dfs`` is Algorithm 2.
+        pool_size: the most candidates in a ``global`` or ``dfs`` pool.
         path_length: the non-neighbours that a ``dfs`` search finds before it adds their neighbours.
         max_negatives: a node gets its degree + 1 negatives, but no more than this.
         fixed_size: false leaves the number to the DPP (eq. 6), and ignores ``max_negatives``.
@@ -31,15 +33,25 @@ class DPPSampler(PooledSampler):
         fixed_size: bool = True,
     ) -> None:
         super().__init__(pool, pool_size, path_length, max_negatives)
+        if pool == "all" and not fixed_size:
+            raise InputError("fixed_size false needs a bounded pool; set pool to global or dfs.")
         self.fixed_size = fixed_size
 
     @property
     def capacity(self) -> int:
         return self.max_negatives if self.fixed_size else self.pool_size
 
+    def total(self, graph: Adjacency, nodes: Tensor) -> int | None:
+        return int(self.pool_counts(graph, nodes).sum()) if self.fixed_size else None
+
     def sample(self, graph: Adjacency, features: Features, nodes: Tensor, seed: int) -> Tensor:
-        pools, sizes, counts, ids = (
-            tensor.to(features.x.device) for tensor in (*self.pools(graph, nodes, seed), nodes)
+        k = self.pool_counts(graph, nodes) if self.fixed_size else None
+        if self.pool == "dfs":
+            pools, sizes, _ = self.pools(graph, nodes, seed)
+            return sample_pools(features, pools, k, sizes, derive_seed(seed, "dpp"), nodes)
+        pooled = self.pool == "global"
+        drawn, fell_back = sample_strangers(
+            features, graph.indptr, graph.indices, nodes, k, self.pool_size, pooled, seed
         )
-        k = counts if self.fixed_size else None
-        return sample_pools(features, pools, k, sizes, derive_seed(seed, "dpp"), ids)
+        self.fallbacks = self.fallbacks + fell_back.sum()
+        return drawn

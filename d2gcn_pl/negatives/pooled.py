@@ -26,9 +26,13 @@ class PooledSampler(Sampler):
         self.pool_size = pool_size
         self.path_length = path_length
 
+    def pool_counts(self, graph: Adjacency, nodes: Tensor) -> Tensor:
+        """k for each of ``nodes``, within the size of a pool."""
+        return self.counts(graph, nodes).clamp(max=self.pool_size)
+
     def pools(self, graph: Adjacency, nodes: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
         """The pools of ``nodes`` as ``[B, n]`` padded with -1, their sizes, and each one's k."""
-        counts = self.counts(graph, nodes).clamp(max=self.pool_size)
+        counts = self.pool_counts(graph, nodes)
         if self.pool == "dfs":
             return *dfs_pools(graph, nodes, counts, self.pool_size, self.path_length, seed), counts
         sizes = (graph.num_nodes - 1 - graph.degree[nodes]).clamp(max=self.pool_size)

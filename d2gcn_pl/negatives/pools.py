@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels.cpu.compiler import kernel, routine
-from d2gcn_kernels.cpu.neighbors import is_stranger, strangers_at
+from d2gcn_kernels.cpu.neighbors import is_stranger, random_pools, uniform_strangers
 from d2gcn_kernels.cpu.random import below, start_stream
-from d2gcn_kernels.cpu.sets import add, choose, clear, table_size
+from d2gcn_kernels.cpu.sets import add, clear, table_size
 from d2gcn_kernels.cpu.threads import run_in_threads
 from d2gcn_pl.graph import Adjacency
 
-PoolKind = Literal["global", "dfs"]
+PoolKind = Literal["all", "global", "dfs"]
 
 _STEPS_PER_MEMBER = 4  # edges that a search may look at, for each node that it is to find
 _SEARCH_STEPS = 128
@@ -22,10 +22,7 @@ _STRIDE = 2_654_435_761  # a prime above any degree, so stepping by it visits a 
 
 def global_pools(graph: Adjacency, nodes: Tensor, sizes: Tensor, seed: int) -> Tensor:
     """``sizes[b]`` uniform strangers to each node, as int32 ``[B, max size]`` padded with -1."""
-    pools = torch.empty(len(nodes), int(sizes.max()), dtype=torch.int32)
-    arrays = [t.numpy() for t in (graph.indptr, graph.indices, nodes, sizes.long(), pools)]
-    run_in_threads(_global_pools, len(nodes), seed, *arrays)
-    return pools
+    return random_pools(graph.indptr, graph.indices, nodes, sizes, seed)
 
 
 def dfs_pools(
@@ -42,40 +39,6 @@ def dfs_pools(
     arrays = [t.numpy() for t in (graph.indptr, graph.indices, nodes, counts, pools, sizes)]
     run_in_threads(_dfs_pools, len(nodes), seed, min(path_length, pool_size), *arrays)
     return pools, sizes
-
-
-@kernel
-def _global_pools(
-    start: int,
-    stop: int,
-    seed: int,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    nodes: np.ndarray,
-    sizes: np.ndarray,
-    pools: np.ndarray,
-) -> None:
-    state, table = np.zeros(1, np.uint64), np.empty(table_size(4 * pools.shape[1]), np.int32)
-    for b in range(start, stop):
-        node = nodes[b]
-        start_stream(state, seed, node)
-        _uniform_strangers(state, indptr, indices, node, sizes[b], table, pools[b])
-        pools[b, sizes[b] :] = -1
-
-
-@routine
-def _uniform_strangers(
-    state: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    node: int,
-    count: int,
-    table: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    neighbors = indices[indptr[node] : indptr[node + 1]]
-    choose(state, len(indptr) - 2 - len(neighbors), count, table, out)
-    strangers_at(node, neighbors, out, count)
 
 
 @kernel
@@ -102,9 +65,9 @@ def _dfs_pools(
         found = _search(state, indptr, indices, node, path_length, visited, cursors, pool)
         size = _widen(state, indptr, indices, node, found, members, cursors, pool)
         if found < path_length or size < counts[b]:
-            strangers = len(indptr) - 2 - (indptr[node + 1] - indptr[node])
-            target = min(2 * counts[b], cap, strangers)
-            _uniform_strangers(state, indptr, indices, node, target, visited, spare)
+            neighbors, others = indices[indptr[node] : indptr[node + 1]], len(indptr) - 2
+            target = min(2 * counts[b], cap, others - len(neighbors))
+            uniform_strangers(state, node, neighbors, others, target, visited, spare)
             for j in range(target):  # shuffled as it is read, since Floyd's order is not uniform
                 other = j + below(state, target - j)
                 spare[j], spare[other] = spare[other], spare[j]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels import Features
+from d2gcn_kernels.dispatch import send
 from d2gcn_pl.errors import require_range
 from d2gcn_pl.graph import Adjacency
 
@@ -24,6 +25,9 @@ class Sampler(ABC):
 
     reads_features = True
     """Whether the draw depends on the rows that it is given."""
+
+    fallbacks: int | Tensor = 0
+    """How many nodes of the last draw took a way out, in place of the sampler's own law."""
 
     def __init__(self, max_negatives: int = 16) -> None:
         require_range("max_negatives", max_negatives, 1, 1024)
@@ -45,8 +49,12 @@ class Sampler(ABC):
 
     def counts(self, graph: Adjacency, nodes: Tensor) -> Tensor:
         """k for each of ``nodes``: its degree + 1, within the cap and its non-neighbours."""
-        degree = graph.degree[nodes]
+        degree = graph.degree.index_select(0, nodes)
         return torch.minimum(degree + 1, graph.num_nodes - 1 - degree).clamp(max=self.max_negatives)
+
+    def total(self, graph: Adjacency, nodes: Tensor) -> int | None:
+        """How many negatives ``nodes`` get together, if known. A GPU then need not be asked."""
+        return None
 
     def draw(
         self, graph: Adjacency, features: Features, seed: int, nodes: range | None = None
@@ -56,10 +64,13 @@ class Sampler(ABC):
         nodes = range(graph.num_nodes) if nodes is None else nodes
         lengths = [torch.zeros(1, dtype=torch.int64, device=device)]
         lists = [torch.zeros(0, dtype=torch.int32, device=device)]
+        self.fallbacks = 0
         for start in nodes[::CHUNK_NODES]:
             chunk = torch.arange(start, min(start + CHUNK_NODES, nodes.stop))
-            padded = self.sample(graph, features, chunk, seed).to(device, torch.int32)
-            drawn = padded >= 0
-            lengths.append(drawn.sum(1))
-            lists.append(padded[drawn])
+            padded = self.sample(graph, features, chunk, seed).int()
+            drawn, total = padded >= 0, None if padded.is_cpu else self.total(graph, chunk)
+            places = drawn.flatten()
+            places = places.nonzero_static(size=total) if total else places.nonzero()
+            lengths.append(send(drawn.sum(1), device))
+            lists.append(send(padded.flatten().index_select(0, places[:, 0]), device))
         return Adjacency(torch.cat(lengths).cumsum(0), torch.cat(lists))

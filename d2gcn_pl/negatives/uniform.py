@@ -18,8 +18,8 @@ class UniformSampler(PooledSampler):
     """Draws each node's negatives uniformly, as in Kim and Oh 2021.
 
     Args:
-        pool: ``global`` draws from all non-neighbours. ``dfs`` draws from the very pools that
-            ``DPPSampler`` has at the same seed, which shows what the DPP itself adds.
+        pool: ``global`` and ``all`` draw from all non-neighbours. ``dfs`` draws from the very pools
+            that ``DPPSampler`` has at the same seed, which shows what the DPP itself adds.
         pool_size: the most candidates in a ``dfs`` pool.
         path_length: the non-neighbours that a ``dfs`` search finds before it adds their neighbours.
         max_negatives: a node gets its degree + 1 negatives, but no more than this.
@@ -37,7 +37,7 @@ class UniformSampler(PooledSampler):
         super().__init__(pool, pool_size, path_length, max_negatives)
 
     def sample(self, graph: Adjacency, features: Features, nodes: Tensor, seed: int) -> Tensor:
-        if self.pool == "global":
+        if self.pool != "dfs":
             return global_pools(graph, nodes, self.counts(graph, nodes), seed)
         return uniform_members(*self.pools(graph, nodes, seed), nodes, seed)
 

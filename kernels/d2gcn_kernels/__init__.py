@@ -8,6 +8,14 @@ from d2gcn_kernels.cosine import Features, cosine_kernel
 from d2gcn_kernels.determinant import logdet
 from d2gcn_kernels.dpp import sample_k_dpp
 from d2gcn_kernels.seeds import derive_seed
-from d2gcn_kernels.selection import sample_pools
+from d2gcn_kernels.selection import sample_pools, sample_strangers
 
-__all__ = ["Features", "cosine_kernel", "derive_seed", "logdet", "sample_k_dpp", "sample_pools"]
+__all__ = [
+    "Features",
+    "cosine_kernel",
+    "derive_seed",
+    "logdet",
+    "sample_k_dpp",
+    "sample_pools",
+    "sample_strangers",
+]

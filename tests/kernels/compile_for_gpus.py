@@ -21,7 +21,7 @@ from d2gcn_kernels.cosine.gpu import cosine_kernel
 from d2gcn_kernels.determinant.gpu import logdet
 from d2gcn_kernels.dispatch import MAX_TRITON_SIZE
 from d2gcn_kernels.dpp.gpu import sample
-from d2gcn_kernels.selection.gpu import propose
+from d2gcn_kernels.selection.proposals import Candidates, propose
 
 CUOBJDUMP = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
 
@@ -40,7 +40,9 @@ def call_every_launcher():
             sample(matrices, None, sizes, seed=1)
         for rows in (x, x.half(), csr, narrow):
             cosine_kernel(Features(rows), members, sizes)
-        propose(members, sizes, sizes, n, sizes.long(), range(n, 2 * n), n)
+        for num_nodes in (0, n):
+            candidates = Candidates(members, sizes.long(), sizes, sizes.long(), num_nodes)
+            propose(candidates, sizes, n, range(n, 2 * n), n)
 
 
 def compile_all(architecture):

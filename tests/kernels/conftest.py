@@ -32,6 +32,13 @@ class Target:
     def sample_pools(self, x, *args, **options):
         return self._call(d2gcn_kernels.sample_pools, self._features(x), *args, **options)
 
+    def sample_strangers(self, x, *args, **options):
+        results = d2gcn_kernels.sample_strangers(
+            self._features(x), *args, **options, backend=self.backend
+        )
+        assert {result.device.type for result in results} == {self.device}
+        return [result.cpu() for result in results]
+
     def _features(self, x):
         return d2gcn_kernels.Features(x.to(self.device))
 

@@ -54,7 +54,7 @@ def test_each_triton_path_is_exact_alone(triton_target, monkeypatch, name, path)
     if path == "rejection":
         monkeypatch.setattr(gpu, "ROUNDS", [range(i**2, (i + 1) ** 2) for i in range(1, 24)])
         monkeypatch.setattr(gpu, "HOPELESS", 0)
-        monkeypatch.delattr(gpu._Draw, "factorise")
+        monkeypatch.delattr(gpu, "dpp")
     else:
         monkeypatch.setattr(gpu, "ROUNDS", ())
     check_case(triton_target, name)

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -9,21 +11,23 @@ from d2gcn_pl.graph import Adjacency
 from d2gcn_pl.negatives import DPPSampler, sampler
 from d2gcn_pl.negatives.diversity import diversity
 from tests.kernels.reference import assert_follows, dense_kernel, subset_law
-from tests.small import dense, random_data
+from tests.small import data_module, dense, random_data
 
 
-@pytest.mark.parametrize("fixed_size", [True, False])
-def test_a_nodes_negatives_follow_the_dpp_on_its_non_neighbours(fixed_size):
+@pytest.mark.parametrize(
+    "settings", [{}, {"fixed_size": False}, {"pool": "all", "pool_size": 3}], ids=str
+)
+def test_a_nodes_negatives_follow_the_dpp_on_its_non_neighbours(settings):
     x = torch.randn(9, 2, generator=torch.Generator().manual_seed(0))
     graph = Adjacency.from_edges(torch.tensor([[0, 0], [1, 2]]), 9)
-    dpp, features, chosen = DPPSampler(fixed_size=fixed_size), Features(x), torch.zeros(2000, 9)
+    dpp, features, chosen = DPPSampler(**settings), Features(x), torch.zeros(2000, 9)
     for seed in range(len(chosen)):
         chosen[seed, dpp.draw(graph, features, seed, range(1)).indices] = 1
-    k = 3 if fixed_size else None
+    k = 3 if dpp.fixed_size else None
     assert_follows(chosen[:, 3:].bool(), subset_law(dense_kernel(x[3:]), k), k)
 
 
-@pytest.mark.parametrize("pool", ["global", "dfs"])
+@pytest.mark.parametrize("pool", ["all", "global", "dfs"])
 def test_the_draw_depends_on_the_seed_but_not_on_threads_chunks_or_layout(pool, monkeypatch):
     data, threads = random_data(nodes=1500, edges=4000, sparse=True), torch.get_num_threads()
 
@@ -67,3 +71,56 @@ def test_diversity_is_the_mean_log_determinant_and_beats_a_uniform_draw():
     expected = np.mean([dense_kernel(data.x[nodes]).logdet() for nodes in lists])
     assert drawn == pytest.approx(expected, rel=1e-4)
     assert drawn > uniform + 0.5
+
+
+def test_a_free_size_needs_a_bounded_pool():
+    with pytest.raises(InputError, match="set pool to global or dfs"):
+        DPPSampler("all", fixed_size=False)
+
+
+def test_fallbacks_are_counted_for_each_epoch(monkeypatch):
+    """No 8 of these equal rows stand a chance, and any one does."""
+    monkeypatch.setattr(sampler, "CHUNK_NODES", 30)
+    data = random_data(nodes=100, edges=0)
+    data.x, data.edge_index = torch.ones(100, 3), torch.combinations(torch.arange(40)).T
+    for pool, expected in (("all", 40), ("global", 0)):
+        draws = data_module(data, negatives=DPPSampler(pool, max_negatives=8)).draws
+        for epoch in range(2):
+            draws.for_epoch(epoch)
+            assert draws.for_evaluation.num_nodes == 100
+            assert draws.fallbacks == expected
+        draws.for_layer(1, 1, data.x)
+        assert draws.fallbacks == 2 * expected
+
+
+@pytest.mark.parametrize("pool", ["all", "global", "dfs"])
+def test_a_draw_on_a_device_never_reads_its_values(pool, monkeypatch):
+    """Meta tensors have no values, so whatever would make the host wait for a GPU raises."""
+    triton = pytest.importorskip("triton")
+    from d2gcn_kernels import selection
+    from d2gcn_kernels.selection import gpu
+
+    data = random_data()
+    graph, features = Adjacency.from_edges(data.edge_index, 60), Features(data.x)
+    assert features.finite  # which is looked up once
+    features.x = data.x.to("meta")
+    monkeypatch.setattr(selection, "implementation", lambda *_: gpu)
+    monkeypatch.setattr(triton.runtime.KernelInterface, "__getitem__", lambda *_: Mock())
+    negatives = DPPSampler(pool).draw(graph, features, 0)
+    assert negatives.indices.is_meta
+    assert len(negatives.indices) == (graph.degree + 1).clamp(max=16).sum()
+
+
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@pytest.mark.parametrize("pool", ["all", "global", "dfs"])
+def test_later_draws_do_not_wait_for_the_device(accelerator, pool):
+    data, dpp = random_data(), DPPSampler(pool)
+    graph, features = Adjacency.from_edges(data.edge_index, 60), Features(data.x.to(accelerator))
+    first = dpp.draw(graph, features, 0)
+    set_mode = torch.cuda.set_sync_debug_mode if accelerator == "cuda" else Mock()
+    set_mode("error")
+    try:
+        second = dpp.draw(graph, features, 0)
+    finally:
+        set_mode("default")
+    assert torch.equal(first.indices, second.indices)

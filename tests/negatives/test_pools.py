@@ -25,7 +25,7 @@ def dfs_pool(graph, node, path_length, seed=0, count=1, pool_size=64):
 @given(
     nodes=st.integers(1, 90),
     density=st.sampled_from([0, 0.02, 0.1, 0.5, 0.95, 1]),
-    pool=st.sampled_from(["global", "dfs"]),
+    pool=st.sampled_from(["all", "global", "dfs"]),
     pool_size=st.integers(1, 64),
     path_length=st.integers(1, 70),
     cap=st.integers(1, 40),

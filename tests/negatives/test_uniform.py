@@ -10,7 +10,7 @@ from d2gcn_pl.negatives import DPPSampler, UniformSampler
 from tests.small import random_data
 
 
-@pytest.mark.parametrize(("pool", "candidates"), [("global", 8), ("dfs", 5)])
+@pytest.mark.parametrize(("pool", "candidates"), [("all", 8), ("global", 8), ("dfs", 5)])
 def test_every_pair_of_candidates_is_equally_likely(pool, candidates):
     path = Adjacency.from_edges(torch.stack([torch.arange(9), torch.arange(1, 10)]), 10)
     sampler, features = UniformSampler(pool, path_length=4), Features(torch.ones(10, 1))

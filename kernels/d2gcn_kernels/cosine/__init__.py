@@ -1,11 +1,13 @@
 """The kernel of eq. 5 on small sets of nodes: ``L[j, j'] = exp(cos(x_j, x_j') - 1)``."""
 
+import math
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from d2gcn_kernels.dispatch import Backend, implementation, problem_sizes
+from d2gcn_kernels.dispatch import Backend, implementation, problem_sizes, send
 
 DIAGONAL = 1.01  # exp(0), and 0.01 that keeps L positive definite where rows coincide
 
@@ -14,7 +16,8 @@ class Features:
     """``[N, F]`` rows, dense or sparse, as the kernels read them. Make one and keep it.
 
     Dense float32 and float16 rows and float32 CSR rows are used in place, so they may be
-    memory-mapped. Anything else is converted. Give ``nonnegative`` if it is known, to save a scan.
+    memory-mapped, and must not change afterwards. Anything else is converted. Give ``nonnegative``
+    if it is known, to save a scan.
     """
 
     def __init__(self, x: Tensor, nonnegative: bool | None = None) -> None:
@@ -31,14 +34,28 @@ class Features:
     @cached_property
     def nonnegative(self) -> bool:
         """Whether no entry, and so no cosine, is below zero."""
+        return self._extremes[0] >= 0
+
+    @property
+    def finite(self) -> bool:
+        """Whether no entry is NaN or infinite."""
+        return all(map(math.isfinite, self._extremes))
+
+    @cached_property
+    def _extremes(self) -> list[float]:
         values = self.x.values() if self.x.is_sparse_csr else self.x
-        return values.numel() == 0 or bool(values.min() >= 0)
+        return torch.stack(values.aminmax()).tolist() if values.numel() else [0.0, 0.0]
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """``1 / length`` of each row that the CPU kernels have read so far, and 0 for the rest."""
+        return np.zeros(len(self.x), np.float32)
 
     def check_members(self, members: Tensor) -> Tensor:
         """``members`` as contiguous int32 ``[B, n]``, checked to name rows or be padding (-1)."""
         if members.dim() != 2 or members.is_floating_point():
             raise ValueError("The sets of nodes must be integers of shape [B, n].")
-        if members.device != self.x.device:
+        if members.device != self.x.device and not members.is_cpu:
             raise ValueError(f"The nodes are on {members.device}, the features on {self.x.device}.")
         if members.numel() and (last := int(members.max())) >= len(self.x):
             raise ValueError(f"Node {last} is past the {len(self.x)} rows of the features.")
@@ -70,6 +87,6 @@ def cosine_kernel(
     Returns:
         float32 ``[B, n, n]``, which is the identity past each set's size.
     """
-    members = features.check_members(members)
-    kernel = implementation(__name__, backend, members.device, members.shape[1]).cosine_kernel
-    return kernel(features, members, set_sizes(sizes, members))
+    members, device = features.check_members(members), features.x.device
+    kernel = implementation(__name__, backend, device, members.shape[1]).cosine_kernel
+    return kernel(features, send(members, device), send(set_sizes(sizes, members), device))

@@ -2,6 +2,9 @@
 
 Sixteen rows at a time are scaled to unit length and written into the columns of an ``[F, 16]``
 panel. One pass over another row's stored values then gives its cosine with all sixteen.
+
+Stored checkpoints evaluate with draws that depend on how :func:`fill_kernel` rounds, so the order
+of its sums is fixed.
 """
 
 import math
@@ -13,7 +16,17 @@ from torch import Tensor
 
 from d2gcn_kernels.cosine import DIAGONAL, Features
 from d2gcn_kernels.cpu.compiler import kernel, routine
-from d2gcn_kernels.cpu.lanes import WIDTH, as_float32, fma, load, padded, prefetch, store, zeros
+from d2gcn_kernels.cpu.lanes import (
+    WIDTH,
+    as_float32,
+    fma,
+    load,
+    padded,
+    prefetch,
+    store,
+    total,
+    zeros,
+)
 from d2gcn_kernels.cpu.threads import run_in_threads
 
 # exp(c - 1) as a series in c, highest power first: exact in float32 for |c| ≤ 1.
@@ -28,17 +41,17 @@ class Rows(NamedTuple):
     indptr: np.ndarray
     columns: np.ndarray
     num_features: int
+    scales: np.ndarray
 
 
 def rows_of(features: Features) -> Rows:
     x = features.x
     if x.is_sparse_csr:
-        return Rows(
-            x.values().numpy(), x.crow_indices().numpy(), x.col_indices().numpy(), x.size(1)
-        )
+        csr = x.values().numpy(), x.crow_indices().numpy(), x.col_indices().numpy()
+        return Rows(*csr, x.size(1), features.scales)
     values = x.view(torch.int16) if x.dtype == torch.float16 else x
     nothing = np.zeros(0, np.int32)
-    return Rows(values.numpy().reshape(-1), nothing, nothing, x.size(1))
+    return Rows(values.numpy().reshape(-1), nothing, nothing, x.size(1), features.scales)
 
 
 def cosine_kernel(features: Features, members: Tensor, sizes: Tensor) -> Tensor:
@@ -53,10 +66,9 @@ def _cosine_kernel(
     start: int, stop: int, rows: Rows, members: np.ndarray, sizes: np.ndarray, out: np.ndarray
 ) -> None:
     width = padded(members.shape[1])
-    l, scales = np.zeros((width, width)), np.zeros(width)
-    panel = np.zeros((rows.num_features, WIDTH), np.float32)
+    l, panel = np.zeros((width, width)), np.zeros((rows.num_features, WIDTH), np.float32)
     for b in range(start, stop):
-        fill_kernel(rows, members[b], sizes[b], panel, scales, l)
+        fill_kernel(rows, members[b], np.intp(sizes[b]), panel, l, whole=np.bool_(True))
         for i in range(sizes[b]):
             for j in range(sizes[b]):
                 out[b, i, j] = l[i, j]
@@ -64,31 +76,116 @@ def _cosine_kernel(
 
 @routine
 def fill_kernel(
-    rows: Rows, members: np.ndarray, n: int, panel: np.ndarray, scales: np.ndarray, l: np.ndarray
+    rows: Rows, members: np.ndarray, n: int, panel: np.ndarray, l: np.ndarray, whole: bool
 ) -> None:
-    """Write the kernel of ``members[:n]`` into ``l``. The panel starts out all zero."""
-    for j in range(n):
-        first, last = span(rows, members[j])
-        for at in range(first, min(last, first + np.uintp(_PREFETCHED_VALUES)), WIDTH):
-            prefetch(rows.values, at)
+    """Write the kernel of ``members[:n]`` into ``l``: the ``whole``, or its upper triangle.
+
+    The panel starts out all zero. A plain ``True`` or ``False`` would be compiled apart.
+    """
+    _prefetch(rows, members, n)
+    spare = 0 if whole else 1  # a triangle needs neither the first column nor the last row
     for block in range(0, n, WIDTH):
-        end = min(block + WIDTH, n)
-        for j in range(block, end):
-            scales[j] = reciprocal_length(rows, members[j])
-            _write_column(rows, members[j], scales[j], panel, j - block)
-        for j in range(end):
-            cosines = fma(scales[j], _dots(rows, members[j], panel), 0.0)
-            entries = zeros(panel)
-            for coefficient in _SERIES:
-                entries = fma(cosines, entries, coefficient)
-            store(l, j, block, entries)
-        if len(rows.indptr):  # a dense row overwrites its whole column
-            for j in range(block, end):
-                _write_column(rows, members[j], 0.0, panel, j - block)
+        first, end = max(block, spare), min(block + WIDTH, n)
+        for j in range(first, end):
+            _write_column(rows, members[j], _scale(rows, members[j]), panel, j - block)
+        if len(rows.indptr):
+            for j in range(end - spare):
+                _store_entries(rows, members[j], _sparse_dots(rows, members[j], panel), l, j, block)
+            for j in range(first, end):
+                _write_column(rows, members[j], np.float32(0), panel, j - block)
+        else:
+            for j in range(0, end - spare, 4):
+                last = n - 1  # which stands in for the rows past it
+                four = (
+                    members[j],
+                    members[min(j + 1, last)],
+                    members[min(j + 2, last)],
+                    members[min(j + 3, last)],
+                )
+                even = _dense_dots(rows, four, panel, np.uintp(0))
+                odd = _dense_dots(rows, four, panel, np.uintp(1))
+                for i in range(4):
+                    _store_entries(rows, four[i], fma(1.0, even[i], odd[i]), l, j + i, block)
         for j in range(block, end):
             l[j, j] = DIAGONAL
             for i in range(block):
                 l[j, i] = l[i, j]
+
+
+@routine
+def _prefetch(rows: Rows, members: np.ndarray, n: int) -> None:
+    for j in range(n):
+        prefetch(rows.scales, members[j])
+        first, last = span(rows, members[j])
+        for at in range(first, min(last, first + np.uintp(_PREFETCHED_VALUES)), WIDTH):
+            prefetch(rows.values, at)
+            if len(rows.indptr):
+                prefetch(rows.columns, at)
+
+
+@routine
+def _store_entries(rows: Rows, node: int, dots: Any, l: np.ndarray, j: int, block: int) -> None:
+    store(l, j, block, _entries(fma(_scale(rows, node), dots, 0.0)))
+
+
+@routine
+def _dense_dots(rows: Rows, four: Any, panel: np.ndarray, parity: Any) -> Any:
+    """Four rows' products with the panel's columns, over the even or the odd features."""
+    a = b = c = d = zeros(panel)
+    values, width = rows.values, np.uintp(rows.num_features)
+    for at in range(parity, width, np.uintp(2)):
+        units = load(panel, at, 0)
+        a = fma(as_float32(values[np.uintp(four[0]) * width + at]), units, a)
+        b = fma(as_float32(values[np.uintp(four[1]) * width + at]), units, b)
+        c = fma(as_float32(values[np.uintp(four[2]) * width + at]), units, c)
+        d = fma(as_float32(values[np.uintp(four[3]) * width + at]), units, d)
+    return a, b, c, d
+
+
+@routine
+def fill_by_pairs(
+    rows: Rows, members: np.ndarray, n: int, units: np.ndarray, l: np.ndarray
+) -> None:
+    """The upper triangle from dense rows, two by two: for a few rows, the faster way.
+
+    ``units`` has room for the rows, and is padded with zeros to whole vectors.
+    """
+    _prefetch(rows, members, n)
+    for j in range(n):
+        (first, last), scale = span(rows, members[j]), _scale(rows, members[j])
+        for at in range(last - first):
+            units[j, at] = as_float32(rows.values[first + at]) * scale
+    for i in range(0, n, 2):
+        for j in range(i, n, 2):
+            a = b = c = d = zeros(units)
+            for at in range(0, units.shape[1], WIDTH):
+                upper, lower = load(units, i, at), load(units, i + 1, at)
+                left, right = load(units, j, at), load(units, j + 1, at)
+                a, b = fma(upper, left, a), fma(upper, right, b)
+                c, d = fma(lower, left, c), fma(lower, right, d)
+            l[i, j], l[i, j + 1] = total(a), total(b)
+            l[i + 1, j], l[i + 1, j + 1] = total(c), total(d)
+    for j in range(n - 1):
+        for block in range(j - j % WIDTH, n, WIDTH):
+            store(l, j, block, _entries(fma(0.0, zeros(units), load(l, j, block))))
+    for j in range(n):
+        l[j, j] = DIAGONAL
+
+
+@routine
+def _entries(cosines: Any) -> Any:
+    entries = fma(0.0, cosines, _SERIES[0])
+    for coefficient in _SERIES[1:]:
+        entries = fma(cosines, entries, coefficient)
+    return entries
+
+
+@routine
+def _scale(rows: Rows, node: int) -> float:
+    """The row's reciprocal length, worked out once. Threads that race write the same value."""
+    if rows.scales[node] == 0:
+        rows.scales[node] = reciprocal_length(rows, node)
+    return rows.scales[node]
 
 
 @routine
@@ -117,26 +214,26 @@ def reciprocal_length(rows: Rows, node: int) -> float:
 def _write_column(rows: Rows, node: int, scale: float, panel: np.ndarray, lane: int) -> None:
     first, last = span(rows, node)
     for at in range(first, last):
-        unit = as_float32(rows.values[at]) * np.float32(scale)
+        unit = as_float32(rows.values[at]) * scale
         panel[column_at(rows, first, at), np.uintp(lane)] = unit
 
 
 @routine
-def _dots(rows: Rows, node: int, panel: np.ndarray) -> Any:
+def _sparse_dots(rows: Rows, node: int, panel: np.ndarray) -> Any:
     """A row's products with the panel's columns, in two sums so that neither waits."""
     first, last = span(rows, node)
     one = np.uintp(1)
     even = odd = zeros(panel)
     at = first
     while at + one < last:
-        even = _add_value(rows, first, at, panel, even)
-        odd = _add_value(rows, first, at + one, panel, odd)
+        even = _add_value(rows, at, panel, even)
+        odd = _add_value(rows, at + one, panel, odd)
         at += one + one
     if at < last:
-        even = _add_value(rows, first, at, panel, even)
+        even = _add_value(rows, at, panel, even)
     return fma(1.0, even, odd)
 
 
 @routine
-def _add_value(rows: Rows, first: Any, at: Any, panel: np.ndarray, total: Any) -> Any:
-    return fma(as_float32(rows.values[at]), load(panel, column_at(rows, first, at), 0), total)
+def _add_value(rows: Rows, at: Any, panel: np.ndarray, dots: Any) -> Any:
+    return fma(as_float32(rows.values[at]), load(panel, np.uintp(rows.columns[at]), 0), dots)

@@ -66,7 +66,7 @@ def _from_dense(
     gram = tl.zeros((P, N, N), tl.float32)
     squares = tl.zeros((P, N), tl.float32)
     largest = tl.full((P, N), 1e-30, tl.float32)
-    for start in range(0, width, COLUMNS):
+    for start in range(0, width * tl.max(used.to(tl.int32)), COLUMNS):  # empty sets read nothing
         columns = start + tl.arange(0, COLUMNS)[None, None, :]
         block = tl.load(x + nodes * width + columns, (nodes >= 0) & (columns < width), 0.0)
         block = block.to(tl.float32)

@@ -102,6 +102,20 @@ def fma(_: Any, factor: Any, lanes: Any, term: Any) -> Any:
 
 
 @intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        number = args[0].type.element
+        kind = ir.FunctionType(number, [number, args[0].type])
+        name = f"llvm.vector.reduce.fadd.v{WIDTH}{number.intrinsic_name}"
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, [number(-0.0), args[0]], fastmath=["reassoc"])
+
+    return lanes.dtype(lanes), build
+
+
+@intrinsic
 def prefetch(_: Any, vector: Any, at: Any) -> Any:
     """Start fetching the cache line of ``vector[at]``."""
 

@@ -1,8 +1,13 @@
-"""Questions about a node's sorted list of neighbours, answered in logarithmic time."""
+"""A node's strangers (non-neighbours), found from its sorted neighbours in logarithmic time."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from d2gcn_kernels.cpu.compiler import routine
+from d2gcn_kernels.cpu.compiler import kernel, routine
+from d2gcn_kernels.cpu.random import start_stream
+from d2gcn_kernels.cpu.sets import choose, table_size
+from d2gcn_kernels.cpu.threads import run_in_threads
 
 
 @routine
@@ -23,6 +28,14 @@ def is_stranger(node: int, neighbors: np.ndarray, other: int) -> bool:
 
 
 @routine
+def are_strangers(node: int, neighbors: np.ndarray, members: np.ndarray, count: int) -> bool:
+    for j in range(count):  # noqa: SIM110 (Numba has no generator expressions)
+        if not is_stranger(node, neighbors, members[j]):
+            return False
+    return True
+
+
+@routine
 def strangers_at(node: int, neighbors: np.ndarray, ranks: np.ndarray, count: int) -> None:
     """Replace each of ``ranks[:count]``, r, by the r-th node that is a stranger to ``node``."""
     own_rank = node - count_below(neighbors, node)
@@ -38,3 +51,48 @@ def strangers_at(node: int, neighbors: np.ndarray, ranks: np.ndarray, count: int
         if span:
             passed += neighbors[np.uintp(passed)] - passed <= rank
         ranks[j] = rank + passed
+
+
+@routine
+def uniform_strangers(
+    state: np.ndarray,
+    node: int,
+    neighbors: np.ndarray,
+    others: int,
+    count: int,
+    table: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill ``out[:count]`` with a uniform subset of the strangers among N - 1 ``others``."""
+    choose(state, others - len(neighbors), count, table, out)
+    strangers_at(node, neighbors, out, count)
+
+
+def random_pools(
+    indptr: Tensor, indices: Tensor, nodes: Tensor, sizes: Tensor, seed: int
+) -> Tensor:
+    """``sizes[b]`` uniform strangers to each node, as int32 ``[B, max size]`` padded with -1."""
+    pools = torch.empty(len(nodes), int(sizes.max()), dtype=torch.int32)
+    arrays = [t.numpy() for t in (indptr, indices, nodes, sizes.long(), pools)]
+    run_in_threads(_random_pools, len(nodes), np.uint64(int(seed) % 2**64), *arrays)
+    return pools
+
+
+@kernel
+def _random_pools(
+    start: int,
+    stop: int,
+    seed: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    nodes: np.ndarray,
+    sizes: np.ndarray,
+    pools: np.ndarray,
+) -> None:
+    state, table = np.zeros(1, np.uint64), np.empty(table_size(4 * pools.shape[1]), np.int32)
+    for b in range(start, stop):
+        node = nodes[b]
+        neighbors = indices[indptr[node] : indptr[node + 1]]
+        start_stream(state, seed, node)
+        uniform_strangers(state, node, neighbors, len(indptr) - 2, sizes[b], table, pools[b])
+        pools[b, sizes[b] :] = -1

@@ -33,6 +33,12 @@ def counts_or_free(counts: Tensor | None, sizes: Tensor) -> Tensor:
 
 
 @kernel
+def workspace(width: int) -> np.ndarray:
+    """Room for :func:`draw`. Rows a power of two apart would evict each other from the cache."""
+    return np.zeros((4, max(width, 2), width + 8))
+
+
+@kernel
 def _sample(
     start: int,
     stop: int,
@@ -45,7 +51,7 @@ def _sample(
     failed: np.ndarray,
 ) -> None:
     width = padded(l.shape[1])
-    matrix, work = np.zeros((width, width)), np.zeros((4, max(width, 2), width))
+    matrix, work = np.zeros((width, width)), workspace(width)
     state = np.zeros(1, np.uint64)
     for b in range(start, stop):
         n, total = sizes[b], 0.0
@@ -70,7 +76,7 @@ def draw(
 ) -> bool:
     """Fill ``chosen[:n]`` with a draw from the k-DPP of ``l``. Return whether there is one.
 
-    ``eps`` is the precision that ``l`` was given in, and ``work`` is four matrices of its size.
+    ``eps`` is the precision that ``l`` was given in, and ``work`` is a :func:`workspace`.
     """
     if k == 0 or k == n:
         for j in range(n):

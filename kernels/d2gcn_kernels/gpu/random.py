@@ -22,3 +22,10 @@ def random_bits(
 def uniform(bits: tl.tensor) -> tl.tensor:
     """float32 in (0, 1), from uint32."""
     return tl.minimum((bits.to(tl.float32) + 0.5) * 2.0**-32, 1 - 2.0**-24)
+
+
+@triton.jit
+def below(high: tl.tensor, low: tl.tensor, bound: tl.tensor) -> tl.tensor:
+    """int32 in [0, bound), from two uint32: one would be uneven over millions of nodes."""
+    bound = bound.to(tl.int64)
+    return ((high.to(tl.int64) * bound + (low.to(tl.int64) * bound >> 32)) >> 32).to(tl.int32)

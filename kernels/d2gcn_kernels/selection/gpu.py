@@ -1,145 +1,107 @@
-"""Draws from pools on the device: rounds of rejection, then factorisation for the pools left.
+"""Draws on the device: rounds of rejection, then factorisation of a pool for the problems left.
 
-The host waits for the device once a round, to learn how many pools are left, and twice at the end.
+The host never waits to learn which problems are left. Every step is launched for all of them, and
+those that are done go through it with size 0.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
-import triton.language as tl
 from torch import Tensor
 
-from d2gcn_kernels.cosine import Features
 from d2gcn_kernels.cosine.gpu import cosine_kernel
 from d2gcn_kernels.determinant.gpu import logdet
+from d2gcn_kernels.dispatch import send
 from d2gcn_kernels.dpp import gpu as dpp
-from d2gcn_kernels.gpu.launch import WARP, kernel, launch, padded
-from d2gcn_kernels.gpu.random import random_bits, uniform
-from d2gcn_kernels.gpu.tiles import pick, problem_numbers
+from d2gcn_kernels.seeds import derive_seed
+from d2gcn_kernels.selection import NOT_FINITE, Job
+from d2gcn_kernels.selection.proposals import Candidates, propose
 
 ROUNDS = (range(4), range(4, 20), range(20, 68))  # the proposals that each round makes at once
-HOPELESS = 0.01  # a pool leaves the rounds when its rejected proposals' mean chance is below this
+HOPELESS = 0.002  # a problem leaves the rounds when its rejected proposals' mean chance is below
 CHUNK_ENTRIES = 2**25  # kernel entries held at a time
 
 
-def sample(
-    features: Features,
-    pools: Tensor,
-    counts: Tensor | None,
-    sizes: Tensor,
-    seed: int,
-    ids: Tensor,
-    bounds: Sequence[float],
-    out: Tensor,
+def from_pools(job: Job, pools: Tensor) -> None:
+    """Fill ``job.out``. See :func:`d2gcn_kernels.sample_pools`."""
+    _draw(_on_device(job), send(pools, job.out.device))
+
+
+def from_strangers(
+    job: Job, indptr: Tensor, indices: Tensor, pool_seed: int, fallbacks: Tensor | None
 ) -> None:
-    """Fill ``out``. See :func:`d2gcn_kernels.sample_pools`."""
-    if out.numel() == 0:
-        return
-    draw = _Draw(features, pools, counts, sizes, seed, ids, out)
-    left = torch.arange(len(pools), device=pools.device)
-    if counts is not None:
-        bound = torch.tensor(bounds, dtype=torch.float32).to(pools.device, non_blocking=True)
-        settled = torch.zeros_like(left, dtype=torch.bool)
-        for attempts in ROUNDS:
-            hopeful = torch.zeros_like(settled)
-            for rows in _chunks(left, len(attempts) * max(out.shape[1], 4) ** 2):
-                settled[rows], hopeful[rows] = draw.reject(rows, counts[rows], attempts, bound)
-            left = (hopeful & ~settled).nonzero()[:, 0]
-        left = (~settled).nonzero()[:, 0]
-    failed = [draw.factorise(rows) for rows in _chunks(left, max(pools.shape[1], 4) ** 2)]
-    if failed and torch.cat(failed).any():
-        raise ValueError("The features hold NaN or infinity; replace them.")
+    """Fill ``job.out`` and ``fallbacks``. See :func:`d2gcn_kernels.sample_strangers`."""
+    num_nodes, pool_size = len(indptr) - 1, int(job.sizes.max())
+    starts, ends = indptr[job.ids], indptr[job.ids + 1]
+    first, totals = int(starts.min()), (num_nodes - 1 - (ends - starts)).int()
+    lists = indices[first : int(ends.max())], starts - first, totals
+    job = _on_device(job)
+    strangers = Candidates._make([*(send(t, job.out.device) for t in lists), job.ids, num_nodes])
+
+    def pools(sizes: Tensor) -> Tensor:
+        return propose(strangers, sizes, derive_seed(pool_seed), range(1), pool_size)[0][:, 0]
+
+    if fallbacks is None:
+        _draw(job, pools(job.sizes))
+    else:
+        fallbacks.copy_(_reject(job, strangers))
+        _factorise(job, pools(job.sizes * fallbacks), fallbacks)
 
 
-def _chunks(rows: Tensor, entries_each: int) -> Sequence[Tensor]:
+def _on_device(job: Job) -> Job:
+    if not job.features.finite:
+        raise ValueError(NOT_FINITE)
+    device = job.out.device
+    counts = None if job.counts is None else send(job.counts, device)
+    return job._replace(counts=counts, sizes=send(job.sizes, device), ids=send(job.ids, device))
+
+
+def _draw(job: Job, pools: Tensor) -> None:
+    starts = torch.arange(len(pools), device=pools.device) * pools.shape[1]
+    _factorise(job, pools, _reject(job, Candidates(pools, starts, job.sizes, job.ids)))
+
+
+def _reject(job: Job, candidates: Candidates) -> Tensor:
+    """Write each problem's first accepted proposal. Returns which had none."""
+    if job.counts is None:
+        return torch.ones_like(job.sizes, dtype=torch.bool)
+    bounds = send(torch.tensor(job.bounds, dtype=torch.float32), job.out.device)
+    width, left, going = job.out.shape[1], job.counts > 0, job.counts > 0
+    for attempts in ROUNDS:
+        for rows in _chunks(going, len(attempts) * max(width, 4) ** 2):
+            live, among = going[rows], candidates.take(rows)
+            k = job.counts[rows] * live
+            members, coins = propose(among, k, job.seed, attempts, width)
+            lengths = k[:, None].expand_as(coins).contiguous().view(-1)
+            logs = logdet(cosine_kernel(job.features, members.flatten(0, 1), lengths), lengths)
+            chance = (logs.view_as(coins) - bounds[k, None]).exp()
+            any_passed, first = ((coins < chance) | (k == among.sizes)[:, None]).byte().max(1)
+            accepted = live & any_passed.bool()
+            drawn = members.take_along_dim(first[:, None, None], 1)[:, 0]
+            job.out[rows] = drawn.where(accepted[:, None], job.out[rows])
+            left[rows] &= ~accepted
+            going[rows] = live & ~accepted & (chance.mean(1) >= HOPELESS)
+    return left
+
+
+def _factorise(job: Job, pools: Tensor, left: Tensor) -> None:
+    """Write a draw from the whole kernel of each pool that is left."""
+    for rows in _chunks(left, max(pools.shape[1], 4) ** 2):
+        live, members = left[rows], pools[rows]
+        sizes = job.sizes[rows] * live
+        counts = None if job.counts is None else job.counts[rows] * live
+        kernels = cosine_kernel(job.features, members, sizes)  # definite, so each has a draw
+        chosen, _ = dpp.sample(kernels, counts, sizes, job.seed, job.ids[rows])
+        order = chosen.byte().argsort(dim=1, descending=True, stable=True)
+        drawn = members.masked_fill(~chosen, -1).gather(1, order[:, : job.out.shape[1]])
+        job.out[rows] = drawn.where(live[:, None], job.out[rows])
+
+
+def _chunks(live: Tensor, entries_each: int) -> Sequence[Tensor]:
+    rows = _to_launch(live)
     return rows.split(max(1, CHUNK_ENTRIES // entries_each)) if len(rows) else ()
 
 
-@dataclass(frozen=True)
-class _Draw:
-    """The arguments of one call. Each method works on the pools numbered ``rows``."""
-
-    features: Features
-    pools: Tensor
-    counts: Tensor | None
-    sizes: Tensor
-    seed: int
-    ids: Tensor
-    out: Tensor
-
-    def reject(
-        self, rows: Tensor, k: Tensor, attempts: range, bounds: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Write each pool's first accepted proposal. Returns which had one, and which might yet."""
-        sizes = self.sizes[rows]
-        members, coins = propose(
-            self.pools[rows], k, sizes, self.seed, self.ids[rows], attempts, self.out.shape[1]
-        )
-        lengths = k[:, None].expand_as(coins).contiguous().view(-1)
-        logs = logdet(cosine_kernel(self.features, members.flatten(0, 1), lengths), lengths)
-        chance = (logs.view_as(coins) - bounds[k, None]).exp()
-        accepted, first = ((coins < chance) | (k == sizes)[:, None]).byte().max(1)
-        self.out[rows] = members.take_along_dim(first[:, None, None], 1)[:, 0]
-        return accepted.bool(), chance.mean(1) >= HOPELESS
-
-    def factorise(self, rows: Tensor) -> Tensor:
-        """Write a draw from each pool's whole kernel. Returns which had none."""
-        pools, sizes = self.pools[rows], self.sizes[rows]
-        counts = None if self.counts is None else self.counts[rows]
-        kernels = cosine_kernel(self.features, pools, sizes)
-        chosen, failed = dpp.sample(kernels, counts, sizes, self.seed, self.ids[rows])
-        order = chosen.byte().argsort(dim=1, descending=True, stable=True)
-        self.out[rows] = pools.where(chosen, -1).gather(1, order[:, : self.out.shape[1]])
-        return failed
-
-
-def propose(
-    pools: Tensor, k: Tensor, sizes: Tensor, seed: int, ids: Tensor, attempts: range, width: int
-) -> tuple[Tensor, Tensor]:
-    """Uniform subsets ``[B, attempts, width]`` padded with -1, and a uniform number for each."""
-    members = pools.new_empty((len(pools), len(attempts), width))
-    coins = torch.empty(members.shape[:2], dtype=torch.float32, device=pools.device)
-    side = padded(width, 16)
-    tensors = (pools, k, sizes, ids, members, coins)
-    numbers = (seed, attempts.start, len(attempts), pools.shape[1], width)
-    launch(_propose, coins.numel(), 8 * WARP // side, side, *tensors, *numbers, K=side, num_warps=4)
-    return members, coins
-
-
-@kernel
-def _propose(
-    pools: tl.tensor,
-    counts: tl.tensor,
-    sizes: tl.tensor,
-    ids: tl.tensor,
-    members: tl.tensor,
-    coins: tl.tensor,
-    seed: tl.int64,
-    first_attempt: tl.tensor,
-    attempts: tl.tensor,
-    n: tl.tensor,
-    width: tl.tensor,
-    count: tl.tensor,
-    P: tl.constexpr,
-    K: tl.constexpr,
-) -> None:
-    """Floyd's algorithm: slot s draws one of size - k + s + 1 places, or if taken the last."""
-    proposals = problem_numbers(P)
-    present = proposals < count
-    pool = proposals // attempts
-    k = tl.load(counts + pool, present, 0)[:, None]
-    slots = tl.arange(0, K)[None, :]
-    last = tl.load(sizes + pool, present, 0)[:, None] - k + slots
-    streams = tl.load(ids + pool, present, 0)
-    bits = random_bits(seed, streams, first_attempt + proposals % attempts, tl.arange(0, K))
-    places = ((bits[1].to(tl.int64) * (last + 1)) >> 32).to(tl.int32)
-    for s in range(1, tl.max(k)):
-        repeats = (slots < s) & (places == pick(places, slots == s))
-        taken = tl.max(repeats.to(tl.int32), 1, keep_dims=True) > 0
-        places = tl.where((slots == s) & taken, last, places)
-    nodes = tl.load(pools + pool[:, None] * n + places, slots < k, -1)
-    tl.store(
-        members + proposals[:, None] * width + slots, nodes, present[:, None] & (slots < width)
-    )
-    tl.store(coins + proposals[:, None], pick(uniform(bits[2]), slots == 0), present[:, None])
+def _to_launch(live: Tensor) -> Tensor:
+    """All problems, or in the interpreter, where looking costs nothing, only the live ones."""
+    return live.nonzero()[:, 0] if live.is_cpu else torch.arange(len(live), device=live.device)
