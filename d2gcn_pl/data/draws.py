@@ -69,7 +69,7 @@ class Draws:
         features = self.features  # a sampler that reads no rows still draws afresh
         if self.sampler.reads_features:
             features = Features(rows if rows.is_cuda else rows.cpu())
-            if not features.finite:  # the loss will report that training has diverged
+            if not features.x.sum().isfinite():  # the loss will report that training has diverged
                 features = Features(torch.ones_like(features.x))
         if epoch is None:
             return self._draw(features, derive_seed(self.seed, "evaluate", layer))

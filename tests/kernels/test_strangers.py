@@ -45,7 +45,10 @@ def test_accepted_draws_follow_the_dpp_over_all_strangers(target, name):
 
 
 def test_giving_up_early_biases_neither_kind_of_draw(target):
-    x, k = torch.eye(4)[[0, 0, 0, 0, 1, 1, 2]] + 0.1 * torch.rand(7, 4), 4
+    if target.backend == "cpu":  # which keeps trying for longer
+        x, k = 1 + 0.4 * torch.randn(7, 4), 4
+    else:
+        x, k = torch.eye(4)[[0, 0, 0, 0, 1, 1, 2]] + 0.1 * torch.rand(7, 4), 4
     chosen, fell_back = draws(target, x, k, pool_size=7)
     assert 0.1 < fell_back.float().mean() < 0.9
     for part in (fell_back, ~fell_back):
@@ -82,7 +85,7 @@ def ragged(count=16):
     indptr, indices = csr(linked)
     strangers = count - 1 - indptr.diff()
     k = torch.minimum(torch.arange(count) % 5, strangers)
-    return 1 + 0.3 * torch.randn(count, 20), indptr, indices, torch.arange(count), k
+    return 1 + 0.15 * torch.randn(count, 20), indptr, indices, torch.arange(count), k
 
 
 @pytest.mark.parametrize("pooled", [False, True])

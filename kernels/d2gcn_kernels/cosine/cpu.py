@@ -56,7 +56,7 @@ def rows_of(features: Features) -> Rows:
 
 def cosine_kernel(features: Features, members: Tensor, sizes: Tensor) -> Tensor:
     out = torch.eye(members.shape[1], dtype=torch.float32).repeat(len(members), 1, 1)
-    arrays = members.numpy(), sizes.numpy(), out.numpy()
+    arrays = members.numpy(), sizes.long().numpy(), out.numpy()
     run_in_threads(_cosine_kernel, len(members), rows_of(features), *arrays)
     return out
 
@@ -68,7 +68,7 @@ def _cosine_kernel(
     width = padded(members.shape[1])
     l, panel = np.zeros((width, width)), np.zeros((rows.num_features, WIDTH), np.float32)
     for b in range(start, stop):
-        fill_kernel(rows, members[b], np.intp(sizes[b]), panel, l, whole=np.bool_(True))
+        fill_kernel(rows, members[b], sizes[b], panel, l, whole=np.True_)
         for i in range(sizes[b]):
             for j in range(sizes[b]):
                 out[b, i, j] = l[i, j]
@@ -76,11 +76,11 @@ def _cosine_kernel(
 
 @routine
 def fill_kernel(
-    rows: Rows, members: np.ndarray, n: int, panel: np.ndarray, l: np.ndarray, whole: bool
+    rows: Rows, members: np.ndarray, n: int, panel: np.ndarray, l: np.ndarray, whole: np.bool_
 ) -> None:
     """Write the kernel of ``members[:n]`` into ``l``: the ``whole``, or its upper triangle.
 
-    The panel starts out all zero. A plain ``True`` or ``False`` would be compiled apart.
+    The panel starts out all zero. Python's own bools would each be compiled apart.
     """
     _prefetch(rows, members, n)
     spare = 0 if whole else 1  # a triangle needs neither the first column nor the last row
@@ -92,7 +92,7 @@ def fill_kernel(
             for j in range(end - spare):
                 _store_entries(rows, members[j], _sparse_dots(rows, members[j], panel), l, j, block)
             for j in range(first, end):
-                _write_column(rows, members[j], np.float32(0), panel, j - block)
+                _write_column(rows, members[j], 0.0, panel, j - block)
         else:
             for j in range(0, end - spare, 4):
                 last = n - 1  # which stands in for the rows past it
@@ -214,7 +214,7 @@ def reciprocal_length(rows: Rows, node: int) -> float:
 def _write_column(rows: Rows, node: int, scale: float, panel: np.ndarray, lane: int) -> None:
     first, last = span(rows, node)
     for at in range(first, last):
-        unit = as_float32(rows.values[at]) * scale
+        unit = as_float32(rows.values[at]) * np.float32(scale)
         panel[column_at(rows, first, at), np.uintp(lane)] = unit
 
 

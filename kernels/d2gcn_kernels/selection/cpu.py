@@ -27,7 +27,8 @@ _FALLBACK_ENTRIES = 8192
 
 def from_pools(job: Job, pools: Tensor) -> None:
     """Fill ``job.out``. See :func:`d2gcn_kernels.sample_pools`."""
-    tensors = pools, counts_or_free(job.counts, job.sizes), job.sizes, job.ids, job.out
+    counts = counts_or_free(job.counts, job.sizes).long()
+    tensors = pools, counts, job.sizes.long(), job.ids, job.out
     arrays = [np.array(job.bounds), *(tensor.numpy() for tensor in tensors)]
     run_in_threads(_from_pools, len(pools), rows_of(job.features), job.seed, *arrays)
 
@@ -37,7 +38,7 @@ def from_strangers(
 ) -> None:
     """Fill ``job.out`` and ``fallbacks``. See :func:`d2gcn_kernels.sample_strangers`."""
     if fallbacks is not None and job.counts is not None:
-        tensors = indptr, indices, job.ids, job.counts, job.out, fallbacks
+        tensors = indptr, indices, job.ids, job.counts.long(), job.out, fallbacks
         arrays = [np.array(job.bounds), *(tensor.numpy() for tensor in tensors)]
         seed = derive_seed(job.seed, "all")  # a fallback must not meet the coins that sent it there
         run_in_threads(_from_strangers, len(job.ids), rows_of(job.features), seed, *arrays)
@@ -66,7 +67,7 @@ def _from_pools(
     pool, chosen = np.zeros(width, np.int32), np.zeros(width, np.bool_)
     state = np.zeros(1, np.uint64)
     for b in range(start, stop):
-        n, k = np.intp(sizes[b]), np.intp(counts[b])
+        n, k = sizes[b], counts[b]
         start_stream(state, seed, ids[b])
         for j in range(n):
             pool[j] = pools[b, j]
@@ -77,13 +78,13 @@ def _from_pools(
             for j in range(k):
                 other = j + below(state, n - j)
                 pool[j], pool[other] = pool[other], pool[j]
-            fill_kernel(rows, pool, k, panel, l, whole=np.bool_(False))
+            fill_kernel(rows, pool, k, panel, l, whole=np.False_)
             chance = _chance(l, k, bounds, scratch)
             accepted = uniform(state) < chance
             allowance += chance * _FACTORISATION_COST * n / k - 1
 
         if not accepted:
-            fill_kernel(rows, pool, n, panel, l, whole=np.bool_(True))
+            fill_kernel(rows, pool, n, panel, l, whole=np.True_)
             if not draw(l, n, k, 0.0, state, work, chosen):
                 raise ValueError(NOT_FINITE)
             k = 0
@@ -114,7 +115,7 @@ def _from_strangers(
     members, table = np.zeros(width, np.int32), np.zeros(table_size(out.shape[1]), np.int32)
     state = np.zeros(1, np.uint64)
     for b in range(start, stop):
-        node, k = nodes[b], np.intp(counts[b])
+        node, k = nodes[b], counts[b]
         neighbors = indices[indptr[node] : indptr[node + 1]]
         # Where proposals seldom hold a neighbour, it is cheaper to look only in those that pass.
         avoided = neighbors[: 0 if 8 * k * len(neighbors) < others else len(neighbors)]
@@ -125,7 +126,7 @@ def _from_strangers(
             chance = 1.0
             if 1 < k < others - len(avoided):
                 if sparse:
-                    fill_kernel(rows, members, k, units, l, whole=np.bool_(False))
+                    fill_kernel(rows, members, k, units, l, whole=np.False_)
                 else:
                     fill_by_pairs(rows, members, k, units, l)
                 chance = _chance(l, k, bounds, scratch)
