@@ -1,4 +1,4 @@
-"""Speed and memory, measured beside a peer. Run one as ``python -m benchmarks.NAME``."""
+"""Speed and memory, measured beside peers. Run ``python -m benchmarks``."""
 
 from d2gcn_pl.cli.startup import use_huge_pages
 

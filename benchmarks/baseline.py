@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 import torch
 from sklearn.metrics import roc_auc_score
-from torch_geometric.data import Data
 
+from benchmarks.epoch import peer_data
 from benchmarks.peer import Loop
 from d2gcn_pl import GraphDataModule
 from d2gcn_pl.atomic import write_text
@@ -25,7 +25,7 @@ SEEDS |= dict.fromkeys(["PubMed", "Photo", "CS", "tolokers"], 5)
 def score(name: str, root: str | None, seed: int) -> dict[str, object]:
     torch.manual_seed(seed)
     graph = GraphDataModule(name, root, seed=seed).graph
-    data = Data(graph.x, graph.adjacency.edge_index(), y=graph.y, **graph.splits)
+    data = peer_data(graph)
     loop = Loop(data, layers=2, width=64, tuned=True)
     logits, best_epoch = loop.fit(epochs=500, patience=100)
     row: dict[str, object] = {"graph": name, "seed": seed, "best_epoch": best_epoch}

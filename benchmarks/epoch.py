@@ -1,81 +1,118 @@
-"""A whole full-batch epoch of ``fit`` beside PyG's GCN in a plain loop, at equal depth and width.
+"""Full-batch training by ``fit``, beside PyG's GCN of the same depth and width."""
 
-Ours includes the draw, validation, TensorBoard and checkpoints. The peer's is a step and a
-validation, with no input dropout and no logging.
-"""
-
+import contextlib
+import json
 import statistics
 import tempfile
-from collections.abc import Callable
+from pathlib import Path
 
-import torch
-from torch_geometric.nn import GCN
-from torch_geometric.utils import to_torch_csr_tensor
+from torch_geometric.data import Data
 
-from benchmarks.harness import Row, arguments, report, seconds
-from d2gcn_pl.cli.fit import Fit
+from benchmarks import peer
+from benchmarks.harness import Row, Setup, flags, isolated, keep_freed_memory, python, seconds
+from benchmarks.targets import EPOCH_GRAPHS
+from d2gcn_pl import D2GCNModule
+from d2gcn_pl.cli.main import main
+from d2gcn_pl.data.named import catalogue, raw_files
 from d2gcn_pl.graph import Graph
 
-
-def pyg_epoch(graph: Graph, layers: int, width: int, tuned: bool) -> Callable[[], object]:
-    """``tuned`` is the loop at its best: sparse features, and a cached sparse adjacency."""
-    x, edges, y = graph.x.to_dense(), graph.adjacency.edge_index(), graph.y
-    if tuned:
-        x, edges = graph.x, to_torch_csr_tensor(edges, size=graph.num_nodes)
-    train, val = graph.splits["train"], graph.splits["val"]
-    model = GCN(graph.num_features, width, layers, graph.num_classes, dropout=0.5, cached=tuned)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-
-    def epoch() -> float:
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model.train()(x, edges)[train], y[train]).backward()
-        optimizer.step()
-        with torch.no_grad():
-            return float((model.eval()(x, edges)[val].argmax(1) == y[val]).float().mean())
-
-    return epoch
+OTHER_GRAPHS = ("github_musae", "tolokers", "lastfm_asia", "synthetic")
+DEFAULTS = D2GCNModule().hparams
+_LARGE_NODES = 5000  # larger graphs are timed over fewer epochs
 
 
-def compare(name: str, root: str, layers: int, epochs: int) -> Row:
-    with tempfile.TemporaryDirectory() as folder:
-        flags = {
-            "data.graph": name,
-            "data.root": root,
-            "model.num_layers": layers,
-            "trainer.accelerator": "cpu",
-            "trainer.max_epochs": epochs,
-            "trainer.default_root_dir": folder,
-        }
-        run = Fit([f"--{key}={value}" for key, value in flags.items()])
-        figures = run.finish()
-    assert figures["val/acc"] > 0.6, "the timed run did not learn"
-    graph, width = run.data.graph, run.model.hparams["hidden_channels"]
-    ours = figures["seconds_per_epoch"]
-    plain, tuned = (seconds(pyg_epoch(graph, layers, width, t), 9, 2) for t in (False, True))
+def default_depth(setup: Setup) -> list[Row]:
+    names = setup.size((*EPOCH_GRAPHS, *OTHER_GRAPHS), ("Cora", "lastfm_asia"))
+    return [_compare(setup, name, DEFAULTS.num_layers) for name in setup.available(*names)]
+
+
+def two_layers(setup: Setup) -> list[Row]:
+    return [_compare(setup, name, 2) for name in setup.size(EPOCH_GRAPHS, ("Cora",))]
+
+
+def peer_data(graph: Graph) -> Data:
+    return Data(graph.x, graph.adjacency.edge_index(), y=graph.y, **graph.splits)
+
+
+def _compare(setup: Setup, name: str, layers: int) -> Row:
+    ours, (plain, best) = (isolated(side, setup, name, layers) for side in (_ours, _theirs))
     return {
         "graph": name,
-        "ours (ms)": ours * 1e3,
-        "PyG (ms)": plain * 1e3,
+        "layers × width": f"{layers} × {DEFAULTS.hidden_channels}",
+        "ours (ms)": 1e3 * ours,
+        "PyG (ms)": 1e3 * plain,
         "ratio": plain / ours,
-        "PyG, sparse and cached (ms)": tuned * 1e3,
-        "its ratio": tuned / ours,
+        "PyG at its best (ms)": 1e3 * best,
+        "ratio to its best": best / ours,
     }
 
 
-def main() -> None:
-    parser = arguments(__doc__)
-    parser.add_argument("--graphs", nargs="+", default=["Cora", "CiteSeer", "PubMed"])
-    parser.add_argument("--layers", type=int, nargs="+", default=[8, 2])
-    parser.add_argument("--epochs", type=int, default=100)
-    options = parser.parse_args()
-    tables = {}
-    for layers in options.layers:
-        rows = [compare(name, options.root, layers, options.epochs) for name in options.graphs]
-        ratios = ("ratio", "its ratio")
-        means = {key: statistics.geometric_mean(row[key] for row in rows) for key in ratios}
-        tables[f"{layers} layers"] = [*rows, {"graph": "geometric mean", **means}]
-    report(tables, options.json)
+def _ours(setup: Setup, name: str, layers: int) -> float:
+    graph = setup.graph(name)
+    epochs = 12 if setup.quick or graph.num_nodes > _LARGE_NODES else 40
+    with tempfile.TemporaryDirectory() as run, contextlib.redirect_stdout(None):
+        assert (
+            main(["fit", *fit_flags(setup, name, epochs, run), f"--model.num_layers={layers}"]) == 0
+        )
+        figures = metrics(run)
+    assert figures["val/acc"] > 1.2 / graph.num_classes, "The timed run did not learn."
+    return figures["seconds_per_epoch"]
 
 
-if __name__ == "__main__":
-    main()
+def _theirs(setup: Setup, name: str, layers: int) -> tuple[float, float]:
+    """The plain loop; then the tuned one, with whichever form of the features is faster."""
+    data = peer_data(setup.graph(name))
+
+    def epoch(tuned: bool) -> float:
+        loop = peer.Loop(data, layers, DEFAULTS.hidden_channels, tuned)
+        return seconds(lambda: loop.accuracy(loop.epoch(), data.val))
+
+    plain = epoch(tuned=False)
+    keep_freed_memory()
+    best = epoch(tuned=True)
+    if data.x.is_sparse_csr:
+        data.x = data.x.to_dense()
+        best = min(best, epoch(tuned=True))
+    return plain, min(plain, best)
+
+
+def whole_process(setup: Setup) -> list[Row]:
+    """The two take turns. Neither stops early."""
+    epochs, ours, theirs = setup.size(200, 12), [], []
+    layers, width = DEFAULTS.num_layers, DEFAULTS.hidden_channels
+    isolated(_ours, setup, "Cora", layers)  # so that the graph and the kernels are cached
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "Cora").mkdir()  # PyG writes beside the raw files
+        Path(folder, "Cora", "raw").symlink_to(
+            raw_files(catalogue.find("Cora"), setup.root)[0].parent
+        )
+        peer.cora(folder)
+        for turn in range(setup.size(2, 1)):
+            run = Path(folder, str(turn))
+            ours.append(python("-m", "d2gcn_pl", "fit", *fit_flags(setup, "Cora", epochs, run))[0])
+            took, output = python("-P", peer.__file__, folder, epochs, layers, width)
+            theirs.append(took)
+        figures = metrics(run)
+    assert figures["epochs"] == epochs and figures["test/acc"] > setup.size(0.75, 0.2)
+    own, other = statistics.median(ours), statistics.median(theirs)
+    row = {"epochs": epochs, "layers × width": f"{layers} × {width}", "ours (s)": own}
+    row |= {"PyG (s)": other, "ratio": other / own, "our test accuracy": figures["test/acc"]}
+    return [row | {"PyG's": float(output.split()[-1])}]
+
+
+def fit_flags(setup: Setup, name: str, epochs: int, run: str | Path) -> list[str]:
+    """The defaults, on the CPU and for a set number of epochs."""
+    return flags(
+        {
+            "data.graph": setup.source(name),
+            "data.root": setup.root,
+            "model.patience": None,
+            "trainer.accelerator": "cpu",
+            "trainer.max_epochs": epochs,
+            "trainer.default_root_dir": run,
+        }
+    )
+
+
+def metrics(run: str | Path) -> Row:
+    return json.loads(Path(run, "metrics.json").read_bytes())

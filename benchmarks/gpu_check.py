@@ -1,5 +1,9 @@
-"""Run every GPU test and benchmark from a checkout, within 8 minutes, and write gpu-check.json."""
+"""Run every GPU test and benchmark from a checkout, within 8 minutes, and write gpu-check.json.
 
+The benchmarks also fill the GPU rows of docs/benchmarks.md.
+"""
+
+import argparse
 import json
 import os
 import subprocess
@@ -13,7 +17,9 @@ from xml.etree import ElementTree
 
 import torch
 
-from benchmarks.harness import Row, arguments, machine
+from benchmarks.__main__ import GPU_PARTS
+from benchmarks.harness import Row
+from benchmarks.report import machine, recorded
 from d2gcn_pl.atomic import write_text
 
 CHECKOUT = Path(__file__).parents[1]
@@ -56,15 +62,16 @@ def _outcome(case: ElementTree.Element) -> str:
     return next((tag for tag in ("error", "failure", "skipped") if tag in tags), "passed")
 
 
-def run_benchmarks(scratch: Path) -> Row:
-    results = scratch / "benchmarks.json"
-    run = run_module(BENCHMARK_SECONDS, "benchmarks.gpu", "--json", results)
-    return {**run, **(json.loads(results.read_bytes()) if results.exists() else {})}
+def run_benchmarks() -> Row:
+    before = recorded()
+    run = run_module(BENCHMARK_SECONDS, "benchmarks", "--only", *GPU_PARTS)
+    return run | {name: part for name, part in recorded().items() if part != before.get(name)}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = arguments(__doc__)
-    parser.set_defaults(json=Path("gpu-check.json"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, default=Path("gpu-check.json"))
+    parser.add_argument("--root", help="the folder of data sets, for the tests on real graphs")
     options = parser.parse_args(argv)
     if not torch.cuda.is_available():
         sys.exit("There is no CUDA device, so nothing was checked.")
@@ -73,7 +80,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         parts = {
             "tests": run_tests(CHECKOUT / "tests", Path(scratch)),
-            "benchmarks": run_benchmarks(Path(scratch)),
+            "benchmarks": run_benchmarks(),
         }
     write_text(options.json, json.dumps({"machine": machine(), **parts}, indent=2) + "\n")
     print(*(f"{name} {part['outcome']};" for name, part in parts.items()), f"see {options.json}")

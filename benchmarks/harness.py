@@ -1,47 +1,83 @@
-"""Timing and reporting for every benchmark."""
+"""Clocks, processes and inputs for every part. Memory is read as Linux accounts for it."""
 
-import argparse
 import ctypes
-import json
-import os
-import platform
+import gc
+import multiprocessing
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
-from d2gcn_pl.atomic import write_text
+from d2gcn_pl.data.sources import Source, load_graph
+from d2gcn_pl.data.synthetic import SyntheticOptions
+from d2gcn_pl.graph import Graph
 
 Row = dict[str, Any]
+Value = TypeVar("Value")
+FILE_GRAPHS = ("github_musae", "lastfm_asia")
+_LEAST_SECONDS = 0.25
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
-def arguments(description: str | None) -> argparse.ArgumentParser:
-    """A parser with the options that all benchmarks take."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--json", type=Path, help="also write the figures to this file")
-    parser.add_argument(
-        "--root", default=os.environ.get("D2GCN_TEST_DATA"), help="the folder of named data sets"
-    )
-    return parser
+@dataclass(frozen=True)
+class Setup:
+    """What each part is given: the folder of data sets, and whether to use tiny sizes."""
+
+    root: str | None = None
+    quick: bool = False
+
+    def size(self, full: Value, quick: Value) -> Value:
+        return quick if self.quick else full
+
+    def source(self, name: str) -> str:
+        """The value of ``data.graph`` for a graph."""
+        return str(Path(self.root or ".", "files", name)) if name in FILE_GRAPHS else name
+
+    def available(self, *names: str) -> list[str]:
+        """Named sets are downloaded if need be. A graph in files of its own may be absent."""
+        absent = [n for n in names if n in FILE_GRAPHS and not Path(self.source(n)).exists()]
+        for name in absent:
+            print(f"Leaving out {name}, as there is no {self.source(name)}.", file=sys.stderr)
+        return [name for name in names if name not in absent]
+
+    def graph(self, name: str) -> Graph:
+        return load_graph(Source(self.source(name), self.root))
 
 
-def seconds(work: Callable[[], object], repeats: int = 5, warmups: int = 1) -> float:
-    """The median wall time of ``work``, with any GPU work that it queued."""
-    times = []
-    for _ in range(warmups + repeats):
-        start = time.perf_counter()
-        work()
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[warmups:])
+@cache
+def generated(num_nodes: int) -> Graph:
+    """Mean degree 10, and 32 dense features."""
+    return load_graph(Source("synthetic", synthetic=SyntheticOptions(num_nodes)))
 
 
-def peak_bytes(work: Callable[[], Any]) -> tuple[int, Any]:
-    """How far ``work`` raises this process's resident memory, and its result. Linux only."""
+def timed(work: Callable[[], Value]) -> tuple[float, Value]:
+    """The wall time of one call, with any GPU work that it queued, and its result."""
+    start, result = time.perf_counter(), work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start, result
+
+
+def seconds(work: Callable[[], object], repeats: int = 3, warmups: int = 1) -> float:
+    """The median wall time of ``repeats`` calls, or of more if they are short."""
+    for _ in range(warmups):
+        timed(work)
+    times, end = [], time.perf_counter() + _LEAST_SECONDS
+    while len(times) < repeats or time.perf_counter() < end:
+        times.append(timed(work)[0])
+    return statistics.median(times)
+
+
+def peak_bytes(work: Callable[[], Value]) -> tuple[int, Value]:
+    """How far ``work`` raises this process's resident memory, and its result."""
 
     def status(key: str) -> int:
         return int(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0]) * 1024
@@ -52,29 +88,35 @@ def peak_bytes(work: Callable[[], Any]) -> tuple[int, Any]:
     return status("VmHWM") - before, result
 
 
-def machine() -> Row:
-    """What the figures were measured on."""
-    return {
-        "platform": platform.machine(),
-        "threads": torch.get_num_threads(),
-        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
-        "torch": torch.__version__,
-    }
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks in place of unmapping them. It lasts, so use `isolated`."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def report(tables: dict[str, list[Row]], path: Path | None) -> None:
-    """Print each table as Markdown, and write them all as JSON if ``path`` is given."""
-    print(machine())
-    for title, rows in tables.items():
-        columns = list(dict.fromkeys(column for row in rows for column in row))
-        lines = [columns, ["---"] * len(columns)]
-        lines += [[_cell(row.get(column, "")) for column in columns] for row in rows]
-        print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n")
-    if path is not None:
-        write_text(path, json.dumps({"machine": machine(), **tables}, indent=2) + "\n")
+def isolated(work: Callable[..., Value], *args: Any) -> Value:
+    """Call ``work`` in a new process, with its own heap and with the libraries imported already."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.harness", "benchmarks.peer", "d2gcn_pl.cli.fit"])
+    with ProcessPoolExecutor(1, context, initializer=gc.freeze) as pool:  # as the command line does
+        return pool.submit(work, *args).result()
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-    return str(value)
+def python(*args: object, env: dict[str, str] | None = None) -> tuple[float, str]:
+    """The wall time of a whole Python process, and all that it printed."""
+    command = [sys.executable, *map(str, args)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    took, process = timed(lambda: subprocess.run(command, env=env, text=True, **pipes))
+    assert process.returncode == 0, process.stdout
+    return took, process.stdout
+
+
+def flags(settings: Row) -> list[str]:
+    return [f"--{key}={'null' if value is None else value}" for key, value in settings.items()]
+
+
+def versus(ours: float, **peers: float) -> Row:
+    """Times in milliseconds, and how many times as long the fastest peer takes."""
+    times = {f"{name} (ms)": 1e3 * took for name, took in {"ours": ours, **peers}.items()}
+    return times | {"ratio": min(peers.values()) / ours}

@@ -1,8 +1,4 @@
-"""Mini-batch training at scale, on the graph and settings of configs/minibatch.yaml.
-
-Parts: ``epoch`` (one whole epoch: the draw's share, and peak memory), ``ranks`` (what a second rank
-gains and costs) and ``pyg`` (beside NeighborLoader and GCN; it needs pyg-lib). Linux only.
-"""
+"""Mini-batch training, on the graph and settings of configs/minibatch.yaml."""
 
 import contextlib
 import itertools
@@ -13,7 +9,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import psutil
@@ -24,13 +19,14 @@ from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import GCN
 from torch_geometric.typing import WITH_PYG_LIB
 
-from benchmarks.harness import Row, arguments, report
+from benchmarks.harness import Row, Setup, isolated, keep_freed_memory
 from d2gcn_pl.cli.parser import Command
 from d2gcn_pl.data.module import GraphDataModule
-from d2gcn_pl.training.allocator import ReuseMemory
 
 CONFIG = ["--config", str(Path(__file__).parents[1] / "configs" / "minibatch.yaml")]
 WARM_UP_STEPS = 2
+CLASSES = 47
+TINY = ["--data.synthetic.num_nodes=4000", "--data.batch_size=16"]
 
 
 class Clock(Callback):
@@ -94,14 +90,24 @@ def seeds_per_second(row: Row, data: GraphDataModule, batch_size: int) -> float:
     return count / (row["draw (s)"] + row["step (ms)"] / 1e3 * count / batch_size)
 
 
-def epoch(flags: list[str], steps: int) -> list[Row]:
-    row = fit(*flags)
+def small_epoch(setup: Setup) -> list[Row]:
+    return _epoch(setup, "--data.synthetic.num_nodes=100000")
+
+
+def large_epoch(setup: Setup) -> list[Row]:
+    return _epoch(setup)
+
+
+def _epoch(setup: Setup, *flags: str) -> list[Row]:
+    row = fit(*setup.size(flags, TINY))
+    assert setup.quick or row["val/acc"] > 1 / CLASSES, "The timed run did not learn."
     total = row["draw (s)"] + row["steps (s)"] + row["evaluation (s)"]
-    return [row | {"draw's share": row["draw (s)"] / total}]
+    return [row | {"draw's share (%)": 100 * row["draw (s)"] / total}]
 
 
-def ranks(flags: list[str], steps: int) -> list[Row]:
+def ranks(setup: Setup) -> list[Row]:
     """Two ranks on one rank's batch, with evaluation's memory; then with that batch for each."""
+    flags, steps = setup.size(([], 20), (TINY, 5))
     data, rows = Command("fit", [*CONFIG, *flags]).datamodule, []
     graph_size = sum(path.stat().st_size for path in data.graph.store.iterdir()) / 1e9
     for count, size in [(1, data.batch_size), (2, data.batch_size), (2, 2 * data.batch_size)]:
@@ -114,7 +120,7 @@ def ranks(flags: list[str], steps: int) -> list[Row]:
         row["speed-up"] = rate / (rows or [row])[0]["seed nodes a second"]
         row |= {key: timed[key] for key in ("draw (s)", "step (ms)")}
         if evaluates:
-            tiny = fit(*own, "--data.synthetic.num_nodes=2000", "--data.batch_size=16", threads=1)
+            tiny = fit(*own, *TINY, threads=1)
             row |= {key: timed[key] for key in ("evaluation (s)", "peak PSS (GB)")}
             row["beyond a tiny graph's"] = beyond = timed["peak PSS (GB)"] - tiny["peak PSS (GB)"]
             added = beyond - (rows or [row])[0]["beyond a tiny graph's"]
@@ -123,8 +129,12 @@ def ranks(flags: list[str], steps: int) -> list[Row]:
     return rows
 
 
-def pyg(flags: list[str], steps: int) -> list[Row]:
-    assert WITH_PYG_LIB, "this part needs pyg-lib"
+def against_pyg(setup: Setup) -> list[Row]:
+    assert WITH_PYG_LIB, "This part needs pyg-lib."
+    return isolated(_against_pyg, *setup.size(([], 14), (TINY, 5)))
+
+
+def _against_pyg(flags: list[str], steps: int) -> list[Row]:
     command = Command("fit", [*CONFIG, *flags])
     data, settings = command.datamodule, command.config.model
     graph, size = data.graph, data.batch_size
@@ -150,8 +160,7 @@ def pyg(flags: list[str], steps: int) -> list[Row]:
         times = [(work(b), time.perf_counter())[1] for b in itertools.islice(batches, steps)]
         return size * (steps - 1 - WARM_UP_STEPS) / (times[-1] - times[WARM_UP_STEPS])
 
-    # PyG gets the allocator's settings that fit uses.
-    ReuseMemory().on_train_batch_start(None, SimpleNamespace(data=data), None, 0)
+    keep_freed_memory()  # as fit does
     training = seeds_per_second(own, data, size)
     rates = {
         "training": (training, rate(loader, lambda batch: train(batch, False))),
@@ -162,16 +171,3 @@ def pyg(flags: list[str], steps: int) -> list[Row]:
         {"seed nodes a second": work, "ours": ours, "PyG": theirs, "ratio": ours / theirs}
         for work, (ours, theirs) in rates.items()
     ]
-
-
-def main() -> None:
-    parts = {"epoch": epoch, "ranks": ranks, "pyg": pyg}
-    parser = arguments(__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--steps", type=int, default=30, help="timed in ranks and pyg")
-    options, flags = parser.parse_known_args()  # the rest are flags of fit
-    report({part: parts[part](flags, options.steps) for part in options.parts}, options.json)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,83 +1,83 @@
-"""All of a graph's negatives beside a DPPy loop on the same pools, and how the draw scales."""
+"""All of a graph's negatives, beside a DPPy loop on the same pools."""
 
-import time
 from functools import partial
 
 import numpy as np
 import torch
 from dppy.finite_dpps import FiniteDPP
+from torch import Tensor
+from torch_geometric.nn import GCN
 
-from benchmarks.harness import Row, arguments, peak_bytes, report, seconds
-from d2gcn_kernels import Features, cosine_kernel, logdet
-from d2gcn_pl.data.sources import Source, load_graph
-from d2gcn_pl.data.synthetic import SyntheticOptions
-from d2gcn_pl.graph import Graph
+from benchmarks.harness import Row, Setup, seconds, timed, versus
+from benchmarks.targets import CITATION_GRAPHS
+from d2gcn_kernels import Features, cosine_kernel
+from d2gcn_pl import mad
+from d2gcn_pl.graph import Adjacency, Graph
 from d2gcn_pl.negatives import DPPSampler
 
+SAMPLED_POOLS = 400
 
-def dppy_loop(graph: Graph, sampler: DPPSampler) -> tuple[float, torch.Tensor]:
-    """DPPy's time and draws. It gets the pools and their kernels for free."""
-    features, random = Features(graph.x), np.random.RandomState(0)
-    drawn, spent = torch.full((graph.num_nodes, sampler.max_negatives), -1), 0.0
-    for nodes in torch.arange(graph.num_nodes).split(1024):
-        pools, sizes, counts = sampler.pools(graph.adjacency, nodes, 0)
-        kernels = cosine_kernel(features, pools, sizes).double().numpy()
-        start = time.perf_counter()
-        subsets = [
-            FiniteDPP("likelihood", L=l[:n, :n]).sample_exact_k_dpp(k, random_state=random)
-            for l, n, k in zip(kernels, sizes.tolist(), counts.tolist(), strict=True)
+
+def from_features(setup: Setup) -> list[Row]:
+    names = setup.size((*CITATION_GRAPHS, "Photo", "tolokers", "github_musae"), ("Cora",))
+    rows = []
+    for name in setup.available(*names):
+        graph = setup.graph(name)
+        for pool in ("global", "dfs") if name in CITATION_GRAPHS else ("global",):
+            times = against_dppy(graph.adjacency, graph.x, DPPSampler(pool))
+            rows.append({"graph": name, "pool": pool} | times)
+    return rows
+
+
+def from_hidden_states(setup: Setup) -> list[Row]:
+    rows = []
+    for name in setup.size(CITATION_GRAPHS, ("Cora",)):
+        graph = setup.graph(name)
+        for width in (16, 64, 128):
+            x = smooth_states(graph, width)
+            times = against_dppy(graph.adjacency, x, DPPSampler("global"))
+            rows.append({"graph": name, "width": width, "MAD": mad(x)} | times)
+    return rows
+
+
+@torch.no_grad()
+def smooth_states(graph: Graph, width: int) -> Tensor:
+    """What the fifth layer of a new GCN is given."""
+    torch.manual_seed(0)
+    return GCN(graph.num_features, width, 4)(graph.x, graph.adjacency.edge_index()).relu()
+
+
+def against_dppy(graph: Adjacency, x: Tensor, sampler: DPPSampler) -> Row:
+    """DPPy is handed a random sample of the pools with their kernels, and its time is scaled up."""
+    features, random = Features(x), np.random.RandomState(0)
+    nodes = torch.from_numpy(random.choice(graph.num_nodes, SAMPLED_POOLS, replace=False))
+    pools, sizes, counts = sampler.pools(graph, nodes, 0)
+    kernels = cosine_kernel(features, pools, sizes).double().numpy()
+    kernels = [l[:n, :n] for l, n in zip(kernels, sizes.tolist(), strict=True)]
+
+    def loop(count: int) -> list[list[int]]:
+        return [
+            FiniteDPP("likelihood", L=l).sample_exact_k_dpp(k, random_state=random)
+            for l, k in zip(kernels[:count], counts[:count].tolist(), strict=True)
         ]
-        spent += time.perf_counter() - start
-        for node, pool, subset in zip(nodes, pools, subsets, strict=True):
-            drawn[node, : len(subset)] = pool[subset]
-    return spent, drawn
+
+    loop(10)
+    took, theirs = timed(partial(loop, SAMPLED_POOLS))
+    drawn = sampler.sample(graph, features, nodes, 0)
+    ours = [np.flatnonzero(np.isin(p, d[d >= 0])) for p, d in zip(pools, drawn, strict=True)]
+    _check_same_law(kernels, ours, theirs)
+    own = seconds(lambda: sampler.draw(graph, Features(x), 0))
+    return versus(own, DPPy=took * graph.num_nodes / SAMPLED_POOLS)
 
 
-def against_dppy(name: str, root: str, sampler: DPPSampler) -> Row:
-    graph = load_graph(Source(name, root))
-    features, nodes = Features(graph.x), torch.arange(graph.num_nodes)
-    peer, theirs = dppy_loop(graph, sampler)
-    ours, sizes = sampler.sample(graph.adjacency, features, nodes, 0), (theirs >= 0).sum(1)
-    assert torch.equal((ours >= 0).sum(1), sizes)
-    first, second = (logdet(cosine_kernel(features, s, sizes), sizes) for s in (ours, theirs))
-    gap = first - second  # two exact draws from one law: their log-determinants agree on average
-    assert gap.mean().abs() < 4 * gap.std() / len(gap) ** 0.5
-    own = seconds(partial(sampler.draw, graph.adjacency, features, 0), repeats=15)
-    return {
-        "graph": name,
-        "pool": sampler.pool,
-        "ours (ms)": own * 1e3,
-        "DPPy (ms)": peer * 1e3,
-        "ratio": peer / own,
-    }
-
-
-def scaling(sampler: DPPSampler) -> Row:
-    row: Row = {"pool": sampler.pool}
-    for size in (100_000, 1_000_000):
-        graph = load_graph(Source("synthetic", synthetic=SyntheticOptions(size)))
-        draw = partial(sampler.draw, graph.adjacency, Features(graph.x), 0)
-        row[f"{size:,} nodes (s)"] = seconds(draw, repeats=3)
-    small, large = list(row.values())[1:]
-    peak, negatives = peak_bytes(draw)
-    output = negatives.indptr.nbytes + negatives.indices.nbytes
-    return row | {"ratio": large / small, "beyond inputs and output (MB)": (peak - output) / 1e6}
-
-
-def main() -> None:
-    parser = arguments(__doc__)
-    parser.add_argument("--graphs", nargs="*", default=["Cora", "CiteSeer", "PubMed"])
-    parser.add_argument("--pools", nargs="*", default=["global", "dfs"])
-    options = parser.parse_args()
-    samplers = [DPPSampler(pool) for pool in options.pools]
-    tables = {
-        "All negatives": [
-            against_dppy(g, options.root, s) for s in samplers for g in options.graphs
-        ],
-        "Generated graphs, mean degree 10, 32 dense features": [scaling(s) for s in samplers],
-    }
-    report(tables, options.json)
-
-
-if __name__ == "__main__":
-    main()
+def _check_same_law(kernels: list[np.ndarray], ours: list, theirs: list) -> None:
+    """Two exact draws from one law have one size, and one log-determinant on average."""
+    assert list(map(len, ours)) == list(map(len, theirs))
+    first, second = (
+        np.array(
+            [np.linalg.slogdet(l[np.ix_(s, s)])[1] for l, s in zip(kernels, sets, strict=True)]
+        )
+        for sets in (ours, theirs)
+    )
+    gap = first - second
+    assert abs(gap.mean()) <= 4 * gap.std() / len(gap) ** 0.5, "The draws disagree with DPPy's."

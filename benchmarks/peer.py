@@ -1,9 +1,16 @@
-"""PyG's ``GCN`` as its users train it. This module imports nothing of ours."""
+"""PyG's ``GCN`` as its users train it. This module imports nothing of ours.
+
+As a script, ``peer.py ROOT EPOCHS LAYERS WIDTH`` trains on Cora and prints the test accuracy.
+"""
+
+import sys
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
+from torch_geometric.datasets import Planetoid
 from torch_geometric.nn import GCN
+from torch_geometric.transforms import NormalizeFeatures
 from torch_geometric.utils import to_torch_csr_tensor
 
 
@@ -11,7 +18,7 @@ class Loop:
     """Dropout 0.5 and Adam at 0.01 with weight decay 5e-4, on the whole graph.
 
     Args:
-        data: ``x``, ``edge_index``, ``y``, and the node numbers ``train``, ``val`` and ``test``.
+        data: ``x``, ``edge_index``, ``y``, and the nodes ``train``, ``val`` and ``test``.
         tuned: the loop at its best: features left sparse if they are, a sparse adjacency that is
             normalised once, and a fused optimiser. Otherwise, dense features and ``edge_index``.
     """
@@ -33,8 +40,11 @@ class Loop:
         logits, train = self.model.train()(*self.inputs), self.data.train
         torch.nn.functional.cross_entropy(logits[train], self.data.y[train]).backward()
         self.optimizer.step()
-        with torch.no_grad():
-            return self.model.eval()(*self.inputs)
+        return self.logits()
+
+    @torch.no_grad()
+    def logits(self) -> Tensor:
+        return self.model.eval()(*self.inputs)
 
     def accuracy(self, logits: Tensor, nodes: Tensor) -> float:
         return float((logits[nodes].argmax(1) == self.data.y[nodes]).float().mean())
@@ -49,3 +59,15 @@ class Loop:
             elif epoch - best_epoch >= patience:
                 break
         return kept, best_epoch
+
+
+def cora(root: str) -> Data:
+    data = Planetoid(root, "Cora", transform=NormalizeFeatures())[0]
+    return data.update({"train": data.train_mask, "val": data.val_mask, "test": data.test_mask})
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    epochs, layers, width = map(int, sys.argv[2:])
+    loop = Loop(cora(sys.argv[1]), layers, width, tuned=False)
+    print(loop.accuracy(loop.fit(epochs, patience=epochs)[0], loop.data.test))

@@ -5,7 +5,8 @@ import json
 import pytest
 import torch
 
-from benchmarks import gpu, gpu_check
+from benchmarks import gpu_check, kernels, targets
+from benchmarks.__main__ import GPU_PARTS, main
 
 
 @pytest.fixture
@@ -14,30 +15,42 @@ def device(triton_target, monkeypatch):
         work()
         return 1.0
 
-    monkeypatch.setattr(gpu, "seconds", one_run)
+    monkeypatch.setattr(kernels, "seconds", one_run)
     return triton_target.device
 
 
-def test_each_benchmark_gives_a_row(device):
-    assert gpu.time_logdet(device, 8, 4, torch.float32)["ratio"] == 1
-    assert gpu.time_k_dpp(device, 8, 4, 2)["draws/s"] == 8
-    for kind in ("sparse", "dense", "smooth"):
-        assert gpu.time_pools(device, 8, 4, 2, kind)["draws/s"] == 8
+def test_each_benchmark_gives_the_row_that_its_target_reads(device):
+    tables = {
+        "gpu_logdet": [kernels.time_logdet(device, "triton", 8, 4, torch.float32)],
+        "gpu_k_dpp": [kernels.time_k_dpp(device, "triton", 8, 4, 2)],
+        "gpu_pools": [
+            kernels.time_pools(device, "triton", 8, 4, 2, kind)
+            for kind in ("sparse", "dense", "smooth")
+        ],
+    }
+    assert tables.keys() == GPU_PARTS.keys()
+    assert [row["million draws a second"] for row in tables["gpu_pools"]] == [8e-6] * 3
+    parts = {
+        name: {"machine": {"GPU": "H100"}, "rows": [rows[0] | {"n": n} for n in (4, 8, 16, 32)]}
+        for name, rows in tables.items()
+    }
+    figures = [target.figure(parts) for target in targets.TARGETS]
+    assert [figure for figure in figures if figure is not None] == [1, 1, 8e-6]
 
 
 def test_a_wrong_answer_is_not_timed(device, monkeypatch):
     monkeypatch.setattr(
-        gpu, "sample_k_dpp", lambda l, k, **_: torch.rand(l.shape[:2]).argsort() < k
+        kernels, "sample_k_dpp", lambda l, k, **_: torch.rand(l.shape[:2]).argsort() < k
     )
     with pytest.raises(AssertionError, match="do not follow"):
-        gpu.time_k_dpp(device, 5000, 8, 2)
+        kernels.time_k_dpp(device, "triton", 5000, 8, 2)
 
 
-@pytest.mark.parametrize("module", [gpu, gpu_check])
-def test_without_cuda_they_say_so(module, monkeypatch):
+@pytest.mark.parametrize(("run", "args"), [(main, ["--only", *GPU_PARTS]), (gpu_check.main, [])])
+def test_without_cuda_they_say_so(run, args, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(SystemExit, match="no CUDA device"):
-        module.main([])
+        run(args)
 
 
 def test_the_check_runs_marked_tests_alone_and_reports_a_failure(tmp_path, monkeypatch):

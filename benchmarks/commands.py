@@ -1,0 +1,77 @@
+"""Each command as a whole process beside the same work from Python, and start-up."""
+
+import os
+import shutil
+import statistics
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.epoch import fit_flags, metrics
+from benchmarks.harness import Row, Setup, isolated, python, seconds
+from benchmarks.workflow import EPOCHS, Workflow
+
+command = partial(python, "-m", "d2gcn_pl")
+
+
+def every_command(setup: Setup) -> list[Row]:
+    nodes = setup.size(10_000, 500)
+    from_python = isolated(_from_python, nodes)  # which also leaves the kernels cached
+    with tempfile.TemporaryDirectory() as folder:
+        flow, run = Workflow(Path(folder), nodes), Path(folder, "run")
+        restore = "--ckpt_path", run / "checkpoints" / "best.ckpt", "--trainer.accelerator=cpu"
+        arguments = {
+            "convert": ("--data.graph", flow.files, "--output", flow.store),
+            "inspect": ("--data.graph", flow.store),
+            "fit": fit_flags(setup, str(flow.store), EPOCHS, run),
+            "test": restore,
+            "predict": (*restore, "--output", flow.predictions),
+        }
+        runs = {name: command(name, *args) for name, args in arguments.items()}
+        assert f"{nodes:,}" in runs["inspect"][1]
+        flow.check(metrics(run)["test/acc"])
+        rows = [
+            {"command": f"`{name}`", "process (s)": took, "from Python (s)": from_python[name]}
+            for name, (took, _) in runs.items()
+        ]
+        took = sweep(Path(folder), str(flow.store), trials=4)
+    return [*rows, {"command": "`sweep` of 4 such fits", "process (s)": took}]
+
+
+def _from_python(nodes: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        flow = Workflow(Path(folder), nodes)
+        times = {name: seconds(step, repeats=1) for name, step in flow.steps.items()}
+        flow.check(flow.accuracy)
+    return times
+
+
+def sweep(folder: Path, graph: str, trials: int, *options: str) -> float:
+    """The seconds that a sweep over seeds takes."""
+    plan, output = folder / "seeds.yaml", folder / "sweep"
+    plan.write_text(f"grid: {{model.dropout: [0.5]}}\nseeds: {trials}\n")
+    settings = "--data.graph", graph, f"--trainer.max_epochs={EPOCHS}", "--trainer.accelerator=cpu"
+    took, _ = command("sweep", plan, "--output", output, *options, *settings)
+    assert len(list(output.rglob("metrics.json"))) == trials
+    shutil.rmtree(output)
+    return took
+
+
+def start_up(setup: Setup) -> list[Row]:
+    """Compilation is what an empty cache adds to one epoch of ``fit`` on Cora."""
+    helps = [command("--help") for _ in range(7)]
+    assert "predict" in helps[0][1]
+    row = {"`--help` (s)": statistics.median(took for took, _ in helps)}
+    row["`fit --help` (s)"] = command("fit", "--help")[0]
+    setup.graph("Cora")  # caches it
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, "kernels"))}
+        (cold, said), (warm, _) = (
+            command("fit", *fit_flags(setup, "Cora", 1, Path(folder, run)), env=env)
+            for run in ("cold", "warm")
+        )
+        assert (
+            metrics(Path(folder, "cold"))["test/loss"] == metrics(Path(folder, "warm"))["test/loss"]
+        )
+    row |= {"first `fit` (s)": cold, "second `fit` (s)": warm, "compilation (s)": cold - warm}
+    return [row | {"says that it compiles": "compil" in said.lower()}]
