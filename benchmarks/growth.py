@@ -77,7 +77,7 @@ def _jobs(flow: Workflow, nodes: int) -> dict[str, Callable[[], object]]:
 
 
 def _mini_batch_epoch(graph: Graph) -> None:
-    graph = replace(graph, splits=graph.splits | {"train": graph.splits["train"][::8]})
+    graph = replace(graph, splits=graph.splits | {"train": graph.splits["train"][::8].clone()})
     data = GraphDataModule(graph, batch_size=256, num_neighbors=5)
     bare_trainer(max_epochs=1).fit(D2GCNModule(num_layers=2), datamodule=data)
 

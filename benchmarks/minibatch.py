@@ -99,7 +99,8 @@ def large_epoch(setup: Setup) -> list[Row]:
 
 
 def _epoch(setup: Setup, *flags: str) -> list[Row]:
-    row = fit(*setup.size(flags, TINY))
+    tiny = fit(*TINY)  # which leaves the kernels cached
+    row = tiny if setup.quick else fit(*flags)
     assert setup.quick or row["val/acc"] > 1 / CLASSES, "The timed run did not learn."
     total = row["draw (s)"] + row["steps (s)"] + row["evaluation (s)"]
     return [row | {"draw's share (%)": 100 * row["draw (s)"] / total}]
