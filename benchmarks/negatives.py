@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import torch
 from dppy.finite_dpps import FiniteDPP
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch_geometric.nn import GCN
 
@@ -63,6 +64,8 @@ def against_dppy(graph: Adjacency, x: Tensor, sampler: DPPSampler) -> Row:
 
     loop(10)
     took, theirs = timed(partial(loop, SAMPLED_POOLS))
+    with threadpool_limits(1, "blas"):  # which can be faster on matrices this small
+        took = min(took, timed(partial(loop, SAMPLED_POOLS))[0])
     drawn = sampler.sample(graph, features, nodes, 0)
     ours = [np.flatnonzero(np.isin(p, d[d >= 0])) for p, d in zip(pools, drawn, strict=True)]
     _check_same_law(kernels, ours, theirs)

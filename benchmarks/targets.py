@@ -56,7 +56,7 @@ class Target:
 
 TARGETS = [
     Target(
-        "All negatives, from features (Cora, CiteSeer, PubMed)",
+        "All negatives, from features (Cora, CiteSeer, PubMed; global pools)",
         "a DPPy loop on the same pools",
         ("≥", 200, "×"),
         "negatives",
