@@ -1,15 +1,13 @@
-# CiteSeer's public split. Add --data.negatives null for the control.
+# CiteSeer's public split, tuned on validation. Add --data.negatives null for the control.
 data:
   graph: CiteSeer
-  normalize_features: false
 model:
+  stack: decoupled
   num_layers: 8
-  dropout: 0.2
-  input_dropout: 0.6
-  omega: 0.05
-  weight_decay: 0.02
-  conv_weight_decay: 0.1
-  scheduler: cosine
-  monitor: last
+  alpha: 0.3
+  input_dropout: 0.75
+  dropout: 0.5
+  consistency: 1
+  confidence: 1
 trainer:
-  max_epochs: 200
+  max_epochs: 350

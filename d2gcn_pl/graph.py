@@ -111,7 +111,7 @@ class Graph:
         arrays = [lists.indptr, lists.indices, lists.weight, self.y, *self.splits.values()]
         arrays += [x.values(), x.col_indices()] if x.is_sparse_csr else [x]
         checksum = 0
-        for array in (array.flatten() for array in arrays if array is not None):
+        for array in (array.contiguous().flatten() for array in arrays if array is not None):
             for start in range(0, len(array), max(len(array) >> 8, 2**16)):
                 checksum = zlib.crc32(array[start : start + 2**16].numpy().data, checksum)
         return checksum

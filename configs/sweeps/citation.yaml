@@ -1,8 +1,6 @@
-# The three citation configs, each beside the same model without negatives.
+# The three tuned configs, each beside the same model with uniform negatives and with none.
 settings:
-  model.diagnose_every: 0
-  trainer.logger: false
-  trainer.enable_checkpointing: false
+  config: ../quiet.yaml
 grid:
   graph:
     Cora: {config: ../cora.yaml}
@@ -10,8 +8,10 @@ grid:
     PubMed: {config: ../pubmed.yaml}
   negatives:
     none: {data.negatives: null}
+    uniform: {data.negatives: UniformSampler}
     DPP: {}
-seeds: 5
+seeds: 10
+first_seed: 10  # tuning used the seeds below
 split_by: graph
 control: {negatives: none}
 metrics: [test/acc, test/mad]

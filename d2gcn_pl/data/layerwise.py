@@ -10,7 +10,7 @@ from d2gcn_pl.data.rows import feature_rows, negative_rows, sample_rows
 from d2gcn_pl.graph import Adjacency, Graph
 from d2gcn_pl.nn import D2GCN
 from d2gcn_pl.nn.block import Block
-from d2gcn_pl.nn.conv import Messages
+from d2gcn_pl.nn.propagation import Messages
 from d2gcn_pl.nn.sparse import Rows
 from d2gcn_pl.ranks import ALONE, Ranks
 
@@ -44,7 +44,7 @@ class LayerwiseBatch(Batch):
 
     def states(self, model: D2GCN) -> Iterator[Tensor]:
         h = first = None
-        if model.residual:
+        if model.anchored:
             encoded = ((model.encode(self._input(None, chunk)),) for chunk in self.chunks)
             h = first = self._collect(encoded)[0]
         for layer in range(len(model.convs)):
@@ -57,7 +57,7 @@ class LayerwiseBatch(Batch):
 
     def _aggregate(self, model: D2GCN, layer: int, h: Tensor | None) -> Tensor:
         conv = model.conv(layer)
-        count = 1 if conv.neg_lin is None or self.negatives is None else 2
+        count = 1 if conv.shared_weights or self.negatives is None else 2
         sent = self._collect(
             conv.messages(self._input(h, chunk), count == 2)[:count] for chunk in self.chunks
         )

@@ -34,7 +34,10 @@ else:
 
 log = logging.getLogger(__name__)
 Options = TypeVar("Options")
-DEFAULT_NEGATIVES: Any = {"class_path": "d2gcn_pl.negatives.DPPSampler"}
+DEFAULT_NEGATIVES: Any = {
+    "class_path": "d2gcn_pl.negatives.DPPSampler",
+    "init_args": {"pool": "all", "max_negatives": 4},
+}
 
 
 class GraphDataModule(LightningDataModule):

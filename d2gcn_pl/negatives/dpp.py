@@ -3,7 +3,6 @@
 from torch import Tensor
 
 from d2gcn_kernels import Features, derive_seed, sample_pools, sample_strangers
-from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Adjacency
 from d2gcn_pl.negatives.pooled import PooledSampler
 from d2gcn_pl.negatives.pools import PoolKind
@@ -22,6 +21,7 @@ class DPPSampler(PooledSampler):
         path_length: the non-neighbours that a ``dfs`` search finds before it adds their neighbours.
         max_negatives: a node gets its degree + 1 negatives, but no more than this.
         fixed_size: false leaves the number to the DPP (eq. 6), and ignores ``max_negatives``.
+            That needs a bounded pool, so ``all`` then means ``global``.
     """
 
     def __init__(
@@ -33,8 +33,6 @@ class DPPSampler(PooledSampler):
         fixed_size: bool = True,
     ) -> None:
         super().__init__(pool, pool_size, path_length, max_negatives)
-        if pool == "all" and not fixed_size:
-            raise InputError("fixed_size false needs a bounded pool; set pool to global or dfs.")
         self.fixed_size = fixed_size
 
     @property
@@ -49,7 +47,7 @@ class DPPSampler(PooledSampler):
         if self.pool == "dfs":
             pools, sizes, _ = self.pools(graph, nodes, seed)
             return sample_pools(features, pools, k, sizes, derive_seed(seed, "dpp"), nodes)
-        pooled = self.pool == "global"
+        pooled = self.pool == "global" or not self.fixed_size
         drawn, fell_back = sample_strangers(
             features, graph.indptr, graph.indices, nodes, k, self.pool_size, pooled, seed
         )

@@ -7,13 +7,11 @@ from torch import Tensor, nn
 
 from d2gcn_pl.errors import require_range
 from d2gcn_pl.nn.block import Block, Edges
+from d2gcn_pl.nn.propagation import Messages, Propagation
 from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 
-Messages = tuple[Tensor, Tensor]
-"""What each node sends as a neighbour, and as a negative: one tensor if the weights are shared."""
 
-
-class D2GCNConv(nn.Module):
+class D2GCNConv(Propagation):
     """The layer of Duan et al., "Learning from the Dark" (AAAI 2022), eq. 9::
 
         out_i = Σ_{j ∈ N(i) ∪ {i}} Θ x_j / √(d_i d_j)  −  ω Σ_{j ∈ Neg(i)} Θ' x_j / √(d_i d_j)
@@ -31,8 +29,6 @@ class D2GCNConv(nn.Module):
         identity_share: use ``s·I + (1 − s)·Θ`` for Θ and Θ', as GCNII does. Needs equal widths.
     """
 
-    omega: Tensor
-
     def __init__(
         self,
         in_channels: int,
@@ -43,19 +39,15 @@ class D2GCNConv(nn.Module):
         bias: bool = True,
         identity_share: float = 0.0,
     ) -> None:
-        super().__init__()
+        super().__init__(omega, learn_omega)
         require_range("in_channels", in_channels, 1)
         require_range("identity_share", identity_share, 0, int(in_channels == out_channels))
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.initial_omega = omega
+        self.shared_weights = shared_weights
         self.identity_share = identity_share
         self.lin = nn.Linear(in_channels, out_channels, bias=False)
         self.neg_lin = None if shared_weights else nn.Linear(in_channels, out_channels, bias=False)
         self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
-        if learn_omega:
-            self.omega = nn.Parameter(torch.empty(()))
-        else:
-            self.register_buffer("omega", torch.empty(()), persistent=False)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -93,21 +85,13 @@ class D2GCNConv(nn.Module):
         if narrows and self.neg_lin is None and self.lin.bias is None:
             x = cast(Tensor, x).to(self.lin.weight.dtype)
             return self._transform(self.aggregate((x, x), block), self.lin)
-        return self.aggregate(self.messages(x, block.negatives is not None), block)
+        return super().propagate(x, block)
 
     def messages(self, x: Rows, negatives: bool) -> Messages:
-        """Θx, and Θ'x if there are ``negatives``."""
         sent = self._transform(x, self.lin)
         if self.neg_lin is None or not negatives:
             return sent, sent
         return sent, self._transform(x, self.neg_lin)
-
-    def aggregate(self, messages: Messages, block: Block) -> Tensor:
-        """The two sums. Each channel is summed on its own."""
-        out = block.neighbors @ messages[0]
-        if block.negatives is None:
-            return out
-        return out.addcmul_(block.negatives @ messages[1], self.omega, value=-1)
 
     def add_bias(self, out: Tensor) -> Tensor:
         return out if self.bias is None else out + self.bias

@@ -11,11 +11,13 @@ from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.nn.activation import activate, dropout
 from d2gcn_pl.nn.block import Block, Edges
 from d2gcn_pl.nn.conv import D2GCNConv
+from d2gcn_pl.nn.propagation import Propagation
 from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 
-Stack = Literal["residual", "plain", "authors"]
+Stack = Literal["residual", "decoupled", "plain", "authors"]
 Blocks = Callable[[int, Rows], Block]
 """Gives a layer its block, from the layer's number and its input."""
+WIDE = 256  # from this many features on, many can be dropped
 
 
 class D2GCN(nn.Module):
@@ -24,21 +26,24 @@ class D2GCN(nn.Module):
     ``plain`` is the paper's stack: layers with ReLU and dropout between them. ``authors`` is that
     stack with the authors' initialisation: ``nn.Linear``'s own, and its bias before aggregation.
     ``residual`` follows GCNII (Chen et al. 2020) and trains at depth: between two linear layers,
-    each layer has weights near the identity and mixes in the first hidden state.
+    each layer has weights near the identity and mixes in the first hidden state. ``decoupled``
+    follows APPNP (Gasteiger et al. 2019): the two linear layers come first, and graph layers with
+    no weights spread their logits.
 
     Args:
         in_channels: the number of features.
         hidden_channels: the width between layers.
         out_channels: the number of classes.
         num_layers: the number of graph layers.
-        stack: ``residual``, ``plain`` or ``authors``.
+        stack: ``residual``, ``decoupled``, ``plain`` or ``authors``.
         dropout: on each hidden state.
         input_dropout: on the features. The default is 0.5 for 256 features or more, else 0.1.
         omega: ω, or its starting value.
         learn_omega: whether each layer learns its own ω.
         shared_weights: whether negatives go through the neighbours' weights.
-        alpha: residual only: the first hidden state's share in each layer.
+        alpha: residual and decoupled: the first layer's input's share in each layer.
         theta: residual only: layer l's weights count ``log(theta / l + 1)``, the identity the rest.
+        node_dropout: residual and decoupled: the share of nodes whose encoded row is dropped.
     """
 
     def __init__(
@@ -55,36 +60,49 @@ class D2GCN(nn.Module):
         shared_weights: bool = True,
         alpha: float = 0.1,
         theta: float = 0.5,
+        node_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         if stack not in get_args(Stack):
             raise InputError(f"stack is {stack!r}; choose one of {get_args(Stack)}.")
+        if stack == "decoupled" and not shared_weights:
+            raise InputError("The decoupled stack's layers have no weights; set shared_weights.")
         if input_dropout is None:
-            input_dropout = 0.5 if in_channels >= 256 else 0.1
+            input_dropout = 0.5 if in_channels >= WIDE else 0.1
         require_range("num_layers", num_layers, 1)
         require_range("hidden_channels", hidden_channels, 1)
         require_range("dropout", dropout, 0, 0.99)
         require_range("input_dropout", input_dropout, 0, 0.99)
         require_range("alpha", alpha, 0, 1)
         require_range("theta", theta, 0, 1.7)
-        self.residual = residual = stack == "residual"
+        require_range("node_dropout", node_dropout, 0, 0.99)
+        self.stack = stack
         self.dropout, self.input_dropout, self.alpha = dropout, input_dropout, alpha
+        self.node_dropout = node_dropout
 
         widths = [hidden_channels] * (num_layers + 1)
-        if residual:
+        if self.anchored:
             self.encoder = nn.Linear(in_channels, hidden_channels)
             self.classifier = nn.Linear(hidden_channels, out_channels)
         else:
             widths[0], widths[-1] = in_channels, out_channels
         self.convs = nn.ModuleList()
         for layer in range(num_layers):
+            if stack == "decoupled":
+                self.convs.append(Propagation(omega, learn_omega))
+                continue
             shape = widths[layer], widths[layer + 1]
-            share = 1 - math.log(theta / (layer + 1) + 1) if residual else 0.0
+            share = 1 - math.log(theta / (layer + 1) + 1) if stack == "residual" else 0.0
             conv = D2GCNConv(*shape, omega, learn_omega, shared_weights, stack == "plain", share)
             if stack == "authors":
                 conv.lin = nn.Linear(*shape)
                 conv.neg_lin = None if shared_weights else nn.Linear(*shape)
             self.convs.append(conv)
+
+    @property
+    def anchored(self) -> bool:
+        """Whether every layer mixes in the encoded features."""
+        return self.stack in ("residual", "decoupled")
 
     def forward(
         self,
@@ -102,12 +120,12 @@ class D2GCN(nn.Module):
         """The output of each layer in turn, for the rows of its block."""
         h = first = self.encode(x)
         for layer in range(len(self.convs)):
-            if self.residual:  # update applies the later layers' dropout
-                p = 0 if layer else self.dropout
-            else:
+            if not self.anchored:
                 p = self.dropout if layer else self.input_dropout
+            else:  # a residual layer's update applies the next layer's dropout
+                p = self.dropout if self.stack == "residual" and layer == 0 else 0
             sums = self.conv(layer).propagate(self._drop(h, p), blocks(layer, h))
-            if self.residual and isinstance(first, Tensor) and len(sums) < len(first):
+            if self.anchored and isinstance(first, Tensor) and len(sums) < len(first):
                 first = first[: len(sums)]
             h = self.update(layer, sums, first)
             yield h
@@ -116,28 +134,36 @@ class D2GCN(nn.Module):
 
     def encode(self, x: Rows) -> Rows:
         """The first layer's input."""
-        if not self.residual:
+        if not self.anchored:
             return x
         x = self._drop(x, self.input_dropout)
-        return linear(x, self.encoder.weight, self.encoder.bias).relu_()
+        h = linear(x, self.encoder.weight, self.encoder.bias).relu_()
+        if self.stack == "decoupled":
+            h = self._logits(h)
+        if self.training and self.node_dropout:
+            h = h * cast(Tensor, dropout(h.new_ones(len(h), 1), self.node_dropout))
+        return h
 
     def update(self, layer: int, aggregated: Tensor, first: Rows) -> Tensor:
         """A layer's output, from its sums and the same nodes' encoded rows."""
         out, is_last = self.conv(layer).add_bias(aggregated), layer == len(self.convs) - 1
-        if self.residual:
-            assert isinstance(first, Tensor)
-            p = self.dropout if self.training and not is_last else 0.0
-            return activate(out, first, self.alpha, p)
-        return out if is_last else out.relu()
+        if not self.anchored:
+            return out if is_last else out.relu()
+        assert isinstance(first, Tensor)
+        if self.stack == "decoupled":
+            return out.lerp(first.to(out.dtype), self.alpha)
+        p = self.dropout if self.training and not is_last else 0.0
+        return activate(out, first, self.alpha, p)
 
     def classify(self, h: Tensor) -> Tensor:
         """Logits from the last layer's output."""
-        if not self.residual:
-            return h
-        return linear(self._drop(h, self.dropout), self.classifier.weight, self.classifier.bias)
+        return self._logits(h) if self.stack == "residual" else h
 
-    def conv(self, layer: int) -> D2GCNConv:
-        return cast(D2GCNConv, self.convs[layer])
+    def conv(self, layer: int) -> Propagation:
+        return cast(Propagation, self.convs[layer])
+
+    def _logits(self, h: Tensor) -> Tensor:
+        return linear(self._drop(h, self.dropout), self.classifier.weight, self.classifier.bias)
 
     def _drop(self, x: Rows, p: float) -> Rows:
         return dropout(x, p if self.training else 0)

@@ -30,6 +30,7 @@ class Board(Callback):
             graph, epoch = draws.graph.adjacency, trainer.current_epoch
             drawn, uniform = diversity(graph, draws.features, draws.latest, seed=epoch)
             figures |= {"negatives/logdet": drawn, "negatives/logdet_uniform": uniform}
+            figures["negatives/fallbacks"] = draws.fallbacks
             for layer, conv in enumerate(module.model.convs, 1):
                 figures[f"omega/layer_{layer}"] = conv.omega.item()
         for logger in trainer.loggers:

@@ -12,7 +12,12 @@ from d2gcn_pl.atomic import replacing
 from d2gcn_pl.errors import InputError
 
 FORMAT_KEY = "d2gcn"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of checkpoints and of run configs
+
+
+def added_settings(version: int) -> dict[str, Any]:
+    """The model's settings that a run of this format could not store, as it was trained."""
+    return {"consistency": 0.0} if version == 1 else {}
 
 
 def own_part(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any]:
@@ -20,9 +25,9 @@ def own_part(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any]
     own = checkpoint.get(FORMAT_KEY) if isinstance(checkpoint, dict) else None
     if not isinstance(own, dict):
         raise InputError(f"{name} was not written by d2gcn_pl; give a checkpoint that fit wrote.")
-    if own.get("version") != FORMAT_VERSION:
+    if own.get("version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{name} has format version {own.get('version')}, and this release reads "
+            f"{name} has format version {own.get('version')}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade d2gcn_pl."
         )
     return own
@@ -44,7 +49,8 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
             f"The checkpoint {path} is damaged, or holds more than tensors and plain data; use the "
             "run's other checkpoint, or train again."
         ) from error
-    own_part(checkpoint, path)
+    version = own_part(checkpoint, path)["version"]
+    checkpoint["hyper_parameters"] |= added_settings(version)
     return checkpoint
 
 

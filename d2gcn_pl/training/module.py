@@ -1,5 +1,6 @@
 """The LightningModule."""
 
+import logging
 import math
 from functools import partial
 from typing import Any, Literal
@@ -15,8 +16,14 @@ from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.nn import D2GCN
-from d2gcn_pl.nn.stack import Stack, last
-from d2gcn_pl.training.checkpoint_format import FORMAT_KEY, FORMAT_VERSION, own_part
+from d2gcn_pl.nn.stack import WIDE, Stack, last
+from d2gcn_pl.training.checkpoint_format import (
+    FORMAT_KEY,
+    FORMAT_VERSION,
+    added_settings,
+    own_part,
+)
+from d2gcn_pl.training.consistency import consistency_loss, default_weight
 from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
 from d2gcn_pl.training.optimizers import OptimizerName, Schedule, build_optimizer, lr_factor
 from d2gcn_pl.training.provenance import Provenance
@@ -24,6 +31,7 @@ from d2gcn_pl.training.scores import Scores
 from d2gcn_pl.training.selection import BestEpoch, Monitor
 from d2gcn_pl.training.smoothness import effective_rank, mad
 
+log = logging.getLogger(__name__)
 _CHUNK_ROWS = 2**16
 
 
@@ -33,14 +41,16 @@ class D2GCNModule(LightningModule):
     Args:
         hidden_channels: the width between layers.
         num_layers: the number of graph layers.
-        stack: residual trains at any depth; plain is the paper's; authors is plain with the
-            authors' initialisation.
+        stack: residual trains at any depth; decoupled spreads an MLP's logits, and suits few labels
+            on homophilous graphs; plain is the paper's; authors is plain with the authors'
+            initialisation.
         dropout: on each hidden state.
-        input_dropout: on the features. The default is 0.5 for 256 features or more, else 0.1.
+        input_dropout: on the features. The default is 0.1 under 256 features; otherwise 0.5, or
+            0.7 with consistency.
         omega: the weight of the negatives' messages, or its starting value.
         learn_omega: whether each layer learns its own omega.
         shared_weights: whether negatives go through the neighbours' weights.
-        alpha: residual only: the first hidden state's share in each layer.
+        alpha: residual and decoupled: the first layer's input's share in each layer.
         theta: residual only: layer l's weights count log(theta / l + 1), the identity the rest.
         loss: focal is cross-entropy that counts easy nodes less (gamma = 2).
         label_smoothing: the share of each label that is spread over all classes.
@@ -59,6 +69,12 @@ class D2GCNModule(LightningModule):
             fitting; 0 for none.
         in_channels: the number of features. The default is the graph's.
         out_channels: the number of classes. The default is the graph's.
+        node_dropout: residual and decoupled: the share of nodes whose encoded row is dropped.
+        consistency: the weight of a loss that draws every node's prediction towards its sharpened
+            one in evaluation. Full-batch only. In the residual and decoupled stacks the default is
+            2 if under a tenth of the nodes are training nodes. Otherwise it is 0.
+        confidence: that loss takes only nodes whose best class is this many times as likely as the
+            next.
 
     Attributes:
         model: the network, once its sizes are known.
@@ -73,14 +89,14 @@ class D2GCNModule(LightningModule):
     def __init__(
         self,
         hidden_channels: int = 64,
-        num_layers: int = 8,
+        num_layers: int = 4,
         stack: Stack = "residual",
-        dropout: float = 0.5,
+        dropout: float = 0.2,
         input_dropout: float | None = None,
-        omega: float = 0.1,
+        omega: float = 0.05,
         learn_omega: bool = False,
         shared_weights: bool = True,
-        alpha: float = 0.1,
+        alpha: float = 0.25,
         theta: float = 0.5,
         loss: Literal["cross_entropy", "focal"] = "cross_entropy",
         label_smoothing: float = 0.0,
@@ -96,12 +112,16 @@ class D2GCNModule(LightningModule):
         diagnose_every: int = 25,
         in_channels: int | None = None,
         out_channels: int | None = None,
+        node_dropout: float = 0.0,
+        consistency: float | None = None,
+        confidence: float = 4.0,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
         # A checkpoint that held NumPy's numbers could not be loaded safely.
         self.hparams.update({k: v.item() for k, v in self.hparams.items() if hasattr(v, "item")})
         require_range("model.label_smoothing", label_smoothing, 0, 1)
+        require_range("model.confidence", confidence, 1)
         require_range("model.patience", 1 if patience is None else patience, 1)
         for name in (
             "in_channels",
@@ -111,6 +131,7 @@ class D2GCNModule(LightningModule):
             "conv_weight_decay",
             "warmup_epochs",
             "diagnose_every",
+            "consistency",
         ):
             require_range(f"model.{name}", self.hparams[name] or 0, 0)
         self.best = BestEpoch()
@@ -118,6 +139,7 @@ class D2GCNModule(LightningModule):
         self.scores: dict[str, Scores] = {}
         self.provenance: Provenance | None = None
         self._class_weights: Tensor | None = None
+        self._targets: tuple[int, Tensor] | None = None  # for consistency, and their step
         if in_channels is not None and out_channels is not None:
             self._build()
 
@@ -144,6 +166,7 @@ class D2GCNModule(LightningModule):
             return
         if self.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores it later
             self.best = BestEpoch()
+        self._targets = None
         settings, sampler = self.hparams, self.data.sampler
         counts = graph.y[graph.splits["train"]].bincount(minlength=graph.num_classes)
         if counts.count_nonzero() == 1:
@@ -155,6 +178,10 @@ class D2GCNModule(LightningModule):
             sizes = settings["num_layers"], settings["hidden_channels"]
             needed = full_batch_bytes(graph, *sizes, sampler.capacity if sampler else 0)
             check_full_batch_fits(needed, self.data.ranks.device)
+        elif settings["consistency"]:
+            log.warning("model.consistency is not used, as data.batch_size is set.")
+        if settings["input_dropout"] is None and self._consistency and graph.num_features >= WIDE:
+            self.model.input_dropout = 0.7
         for key, parameter in self.model.named_parameters():
             if key.endswith(".omega") or ".neg_lin." in key:  # DDP needs every gradient to arrive
                 parameter.requires_grad_(sampler is not None)
@@ -167,7 +194,7 @@ class D2GCNModule(LightningModule):
         decay, conv_decay = settings["weight_decay"], settings["conv_weight_decay"]
         if conv_decay is None:
             labels = len(self.data.graph.splits["train"])
-            conv_decay = 0.01 * 150 / max(labels, 150) if self.model.residual else decay
+            conv_decay = 0.01 * 150 / max(labels, 150) if self.model.anchored else decay
         fused = not self.trainer.gradient_clip_val  # Lightning cannot clip a fused one under AMP
         name, lr = settings["optimizer"], settings["lr"]
         optimizer = build_optimizer(self.model, name, lr, decay, conv_decay, fused)
@@ -180,7 +207,11 @@ class D2GCNModule(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         h = last(batch.states(self.model))
-        logits = self.model.classify(h if batch.rows is None else h[batch.rows]).float()
+        if weight := self._consistency:
+            everyone = self.model.classify(h).float()
+            logits = everyone[batch.rows]
+        else:
+            logits = self.model.classify(h if batch.rows is None else h[batch.rows]).float()
         losses = F.cross_entropy(
             logits, batch.y, reduction="none", label_smoothing=self.hparams["label_smoothing"]
         )
@@ -191,7 +222,10 @@ class D2GCNModule(LightningModule):
         share = self.trainer.world_size / batch.size  # ranks are averaged, and may differ in size
         loss, accuracy = losses.sum() * share, (logits.argmax(1) == batch.y).sum() * share
         self._log({"train/loss": loss, "train/acc": accuracy}, batch.size)
-        return loss
+        if not weight:
+            return loss
+        targets, confidence = self._consistency_targets(), self.hparams["confidence"]
+        return loss + weight * consistency_loss(everyone, targets, confidence, self.current_epoch)
 
     def on_train_start(self) -> None:
         self._stop_if_impatient()  # a resumed run may have finished
@@ -246,6 +280,7 @@ class D2GCNModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         own = own_part(checkpoint)
+        self.hparams.update(added_settings(own["version"]))
         self.provenance, self.best = Provenance(**own["provenance"]), BestEpoch(**own["best"])
         if self._trainer is None:
             return
@@ -302,13 +337,38 @@ class D2GCNModule(LightningModule):
             settings["shared_weights"],
             settings["alpha"],
             settings["theta"],
+            settings["node_dropout"],
         )
+
+    @property
+    def _consistency(self) -> float:
+        if self.data.batch_size is not None:
+            return 0.0
+        if self.hparams["consistency"] is not None:
+            return self.hparams["consistency"]
+        return default_weight(self.data.graph) if self.model.anchored else 0.0
+
+    def _consistency_targets(self) -> Tensor:
+        """Every node's logits in evaluation, which validation has usually just computed."""
+        if self._targets is None or self._targets[0] != self.global_step:
+            (batch,) = self.data.predict_dataloader()
+            self.model.eval()
+            with torch.no_grad():
+                self._keep_targets(last(batch.states(self.model)))
+            self.model.train()
+        assert self._targets is not None
+        return self._targets[1]
+
+    def _keep_targets(self, h: Tensor) -> None:
+        self._targets = self.global_step, self.model.classify(h).float()
 
     def _evaluate(self, batch: Batch, split: str, diagnose: bool) -> dict[str, float]:
         ranks, by_layer = self.data.ranks, []
         for h in batch.states(self.model):
             if diagnose:
                 by_layer.append(mad(h, ranks))
+        if self.trainer.state.fn == "fit" and self._consistency:
+            self._keep_targets(h)
         scores = self.scores[split] = Scores(self._logits(h, batch), batch.y.to(self.device), ranks)
         self._check_finite(scores.loss)
         summary = scores.summary()

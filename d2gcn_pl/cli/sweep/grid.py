@@ -14,7 +14,16 @@ from d2gcn_pl.cli.config_files import find_config, refuse_repeats
 from d2gcn_pl.errors import InputError, require_range
 
 MAX_TRIALS = 100_000
-_KEYS = ("format_version", "settings", "grid", "seeds", "control", "split_by", "metrics")
+_KEYS = (
+    "format_version",
+    "settings",
+    "grid",
+    "seeds",
+    "first_seed",
+    "control",
+    "split_by",
+    "metrics",
+)
 _OUR_SETTINGS = {"seed_everything": "seeds", "trainer.default_root_dir": "--output"}
 
 Layer = dict[str, Any]
@@ -43,6 +52,7 @@ class Sweep:
     control: Labels
     split_by: str | None
     metrics: list[str]
+    first_seed: int
 
     @classmethod
     def read(cls, path: Path, flags: Sequence[str] = ()) -> Self:
@@ -83,7 +93,10 @@ class Sweep:
             _require_choice("split_by", split_by, list(axes)[:-1])
         metrics = _checked("metrics", given.get("metrics", ["test/acc"]), list)
         control = {axis: _text(value) for axis, value in control.items()}
-        return cls(path.stem, axes, cells, control, split_by, [str(name) for name in metrics])
+        first_seed = given.get("first_seed", 0)
+        if type(first_seed) is not int or not 0 <= first_seed < 2**31:
+            raise InputError(f"first_seed is {first_seed!r:.60}; give an integer from 0.")
+        return cls(path.stem, axes, cells, control, split_by, list(map(str, metrics)), first_seed)
 
 
 def _options(axis: str, options: Any) -> dict[str, Layer]:

@@ -75,7 +75,7 @@ def plan(sweep: Sweep, output: Path) -> Plan:
             raise InputError(f"In the sweep {sweep.name}, at {cell.labels}: {error}") from error
         config = output / "trials" / _digest(settings) / "config.yaml"
         write_text(config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
-        trials += [(cell, Trial(config, seed)) for seed in range(cell.seeds)]
+        trials += [(cell, Trial(config, sweep.first_seed + at)) for at in range(cell.seeds)]
     return trials
 
 

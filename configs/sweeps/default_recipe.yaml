@@ -1,0 +1,20 @@
+# The defaults on seven graphs, each beside the same model without negatives.
+settings:
+  config: ../quiet.yaml
+grid:
+  graph:
+    Cora: {data.graph: Cora}
+    CiteSeer: {data.graph: CiteSeer}
+    chameleon_filtered: {data.graph: chameleon_filtered}
+    PubMed: {data.graph: PubMed, seeds: 5}
+    Photo: {data.graph: Photo, seeds: 5}
+    CS: {data.graph: CS, seeds: 5}
+    tolokers: {data.graph: tolokers, seeds: 5}
+  negatives:
+    none: {data.negatives: null}
+    DPP: {}
+seeds: 10
+first_seed: 10  # tuning used the seeds below
+split_by: graph
+control: {negatives: none}
+metrics: [test/acc, test/macro_f1]

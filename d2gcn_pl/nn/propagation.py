@@ -1,0 +1,49 @@
+"""The sums of a D2GCN layer, without its weights."""
+
+import torch
+from torch import Tensor, nn
+
+from d2gcn_pl.nn.block import Block
+from d2gcn_pl.nn.sparse import Rows
+
+Messages = tuple[Tensor, Tensor]
+"""What each node sends as a neighbour, and as a negative: one tensor if the weights are shared."""
+
+
+class Propagation(nn.Module):
+    """Eq. 9 with Θ = Θ' = I. :class:`~d2gcn_pl.D2GCNConv` adds the weights.
+
+    Args:
+        omega: ω, or its starting value.
+        learn_omega: whether ω is a parameter.
+    """
+
+    omega: Tensor
+    shared_weights = True
+
+    def __init__(self, omega: float, learn_omega: bool) -> None:
+        super().__init__()
+        self.initial_omega = omega
+        if learn_omega:
+            self.omega = nn.Parameter(torch.tensor(float(omega)))
+        else:
+            self.register_buffer("omega", torch.tensor(float(omega)), persistent=False)
+
+    def propagate(self, x: Rows, block: Block) -> Tensor:
+        """Eq. 9 for the block's rows."""
+        return self.aggregate(self.messages(x, block.negatives is not None), block)
+
+    def messages(self, x: Rows, negatives: bool) -> Messages:
+        """Θx, and Θ'x if there are ``negatives``."""
+        assert isinstance(x, Tensor)
+        return x, x
+
+    def aggregate(self, messages: Messages, block: Block) -> Tensor:
+        """The two sums. Each channel is summed on its own."""
+        out = block.neighbors @ messages[0]
+        if block.negatives is None:
+            return out
+        return out.addcmul_(block.negatives @ messages[1], self.omega, value=-1)
+
+    def add_bias(self, out: Tensor) -> Tensor:
+        return out
