@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from d2gcn_kernels.transfer import send
 from d2gcn_pl.nn import D2GCN
 from d2gcn_pl.nn.block import Block
 from d2gcn_pl.nn.sparse import Rows
@@ -65,4 +66,5 @@ class MiniBatch(Batch):
 
     def to(self, device: torch.device) -> "MiniBatch":
         blocks = [block.to(device) for block in self.blocks]
-        return MiniBatch(self.n_id, self.x.to(device), blocks, self.y.to(device), self.size)
+        x = send(self.x, device) if isinstance(self.x, Tensor) else self.x.to(device)
+        return MiniBatch(self.n_id, x, blocks, send(self.y, device), self.size)

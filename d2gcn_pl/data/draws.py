@@ -15,19 +15,28 @@ from d2gcn_pl.ranks import Ranks
 class Draws:
     """Negatives as a pure function of the seed and the epoch, so that no hook has to run on time.
 
+    Training's are drawn on the GPU if ``device_x``, a copy of the features there, is given.
+
     Attributes:
         latest: the last draw for training. With a draw at each layer, it is the first layer's.
         seconds: the time that the last epoch's draws took.
     """
 
     def __init__(
-        self, graph: Graph, sampler: Sampler, seed: int, redraw_every: int, ranks: Ranks
+        self,
+        graph: Graph,
+        sampler: Sampler,
+        seed: int,
+        redraw_every: int,
+        ranks: Ranks,
+        device_x: Tensor | None = None,
     ) -> None:
         self.graph = graph
         self.sampler = sampler
         self.seed = seed
         self.redraw_every = redraw_every
         self.ranks = ranks
+        self.device_x = device_x
         self.latest: Adjacency | None = None
         self.seconds = 0.0
         self._latest_turn: int | None = None
@@ -84,15 +93,9 @@ class Draws:
 
     @cached_property
     def _device_features(self) -> Features:
-        """The features on this rank's GPU, if it has one and they take under a third of it."""
-        device, x = self.ranks.device, self.graph.x
-        size = 2 * x.values().nbytes if x.is_sparse_csr else x.nbytes
-        if (
-            device.type == "cuda"
-            and 3 * size < torch.cuda.get_device_properties(device).total_memory
-        ):
-            return Features(x.to(device), self.graph.nonnegative)
-        return self.features
+        if self.device_x is None:
+            return self.features
+        return Features(self.device_x, self.graph.nonnegative)
 
     def _draw(self, features: Features, seed: int) -> Adjacency:
         share = self.ranks.share(self.graph.num_nodes)

@@ -132,7 +132,9 @@ class GraphDataModule(LightningDataModule):
     def draws(self) -> Draws | None:
         if self.sampler is None:
             return None
-        return Draws(self.graph, self.sampler, self.seed, self.redraw_every, self.ranks)
+        return Draws(
+            self.graph, self.sampler, self.seed, self.redraw_every, self.ranks, self._device_x
+        )
 
     def prepare_data(self) -> None:
         """Download and convert in one process, before the others read the result."""
@@ -151,7 +153,7 @@ class GraphDataModule(LightningDataModule):
         self.teardown(stage)  # another trainer may have another device
 
     def teardown(self, stage: str) -> None:
-        for name in ("draws", "_resident"):
+        for name in ("draws", "_resident", "_device_x"):
             self.__dict__.pop(name, None)
 
     def train_dataloader(self) -> "Steps":
@@ -171,7 +173,13 @@ class GraphDataModule(LightningDataModule):
         capacity, workers = self.sampler.capacity if self.sampler else 0, self.num_workers
         sampler = NeighborSampler(self.graph, self._fanouts(), capacity, self.seed, workers > 0)
         batches = MiniBatches(
-            sampler, self.draws, self.batch_size, self.ranks, workers, self.persistent_workers
+            sampler,
+            self.draws,
+            self.batch_size,
+            self.ranks,
+            workers,
+            self.persistent_workers,
+            self._device_x,
         )
         return Steps(len(batches), lambda: batches.epoch(*self._position()))
 
@@ -193,8 +201,22 @@ class GraphDataModule(LightningDataModule):
         return batch.to(device)
 
     @cached_property
+    @torch.inference_mode(False)
+    def _device_x(self) -> torch.Tensor | None:
+        """The features on this rank's GPU, if it has one and they take under a third of it."""
+        device, x = self.ranks.device, self.graph.x
+        size = 2 * x.values().nbytes if x.is_sparse_csr else x.nbytes
+        if (
+            device.type != "cuda"
+            or 3 * size > torch.cuda.get_device_properties(device).total_memory
+        ):
+            return None
+        return x.to(device)
+
+    @cached_property
     def _resident(self) -> ResidentGraph:
-        return ResidentGraph(self.graph, self.draws, self.per_layer, self.ranks.device)
+        x = self.graph.x if self._device_x is None else self._device_x
+        return ResidentGraph(self.graph, x, self.draws, self.per_layer, self.ranks.device)
 
     def _evaluation(self, nodes: torch.Tensor) -> "Steps":
         def batches() -> Iterator[Batch]:

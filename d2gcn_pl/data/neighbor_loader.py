@@ -11,6 +11,7 @@ from torch_geometric.loader import NodeLoader
 from torch_geometric.sampler import SamplerOutput
 
 from d2gcn_kernels import derive_seed
+from d2gcn_kernels.transfer import send
 from d2gcn_pl.data.batch import MiniBatch
 from d2gcn_pl.data.draws import Draws
 from d2gcn_pl.data.neighbor_sampler import NeighborSampler
@@ -21,7 +22,8 @@ from d2gcn_pl.ranks import Ranks
 class MiniBatches:
     """The training steps of any epoch. ``batch_size`` counts the seed nodes of all ranks together.
 
-    Every rank takes every step, with no seed node if there are fewer than ranks.
+    Every rank takes every step, with no seed node if there are fewer than ranks. If ``device_x`` is
+    a dense copy of the features on a GPU, a batch's rows are gathered there and never sent.
     """
 
     def __init__(
@@ -32,12 +34,14 @@ class MiniBatches:
         ranks: Ranks,
         num_workers: int,
         persistent_workers: bool,
+        device_x: torch.Tensor | None = None,
     ) -> None:
         self.sampler = sampler
         self.draws = draws
         self.batch_size = batch_size
         self.ranks = ranks
         self.nodes = sampler.graph.splits["train"]
+        self.device_x = None if device_x is None or device_x.is_sparse_csr else device_x
         self.steps = _Steps()
         self.loader = _Loader(
             Data(num_nodes=sampler.graph.num_nodes),
@@ -49,6 +53,7 @@ class MiniBatches:
             persistent_workers=persistent_workers and num_workers > 0,
             worker_init_fn=_leave_signals_to_parent,
         )
+        self.loader.reads_features = self.device_x is None
 
     def __len__(self) -> int:
         return -(-len(self.nodes) // self.batch_size)
@@ -69,6 +74,8 @@ class MiniBatches:
         self.steps.indices = indices
         for step, batch in zip(steps, self.loader, strict=True):
             batch.size = len(step)
+            if self.device_x is not None:
+                batch.x = self.device_x.index_select(0, send(batch.n_id, self.device_x.device))
             yield batch
 
 
@@ -85,13 +92,16 @@ class _Steps:
 
 
 class _Loader(NodeLoader):
+    reads_features: bool
+
     def collate_fn(self, index: list[int]) -> MiniBatch:
         return super().collate_fn(torch.tensor(index, dtype=torch.int64))
 
     def filter_fn(self, out: SamplerOutput) -> MiniBatch:
         graph, (input_id, _, blocks) = self.node_sampler.graph, out.metadata
         y = graph.y[out.node[: len(input_id)]]
-        return MiniBatch(out.node, feature_rows(graph.x, out.node), blocks, y, len(y))
+        x = feature_rows(graph.x, out.node if self.reads_features else out.node[:0])
+        return MiniBatch(out.node, x, blocks, y, len(y))
 
 
 def _leave_signals_to_parent(worker: int) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels import Features
-from d2gcn_kernels.dispatch import send
+from d2gcn_kernels.transfer import send
 from d2gcn_pl.errors import require_range
 from d2gcn_pl.graph import Adjacency
 

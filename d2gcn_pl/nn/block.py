@@ -41,16 +41,17 @@ class Block:
         weight = (torch.ones_like(source) if weight is None else weight).to(dtype)
 
         is_loop = source == target
-        loops = weight.new_ones(size).index_put((source[is_loop],), weight[is_loop])
-        source, target, weight = source[~is_loop], target[~is_loop], weight[~is_loop]
+        # No shape depends on the values: other edges write to a spare place, and loops weigh 0.
+        loops = weight.new_ones(size + 1).index_put((source.where(is_loop, size),), weight)[:size]
+        weight = weight.masked_fill(is_loop, 0)
         present = weight.new_zeros(size).index_add(0, target, weight)
         if degree is not None:
-            weight = weight * degree[target] / present[target]
+            weight = weight * (degree / present.where(present > 0, 1))[target]
         total = loops + (present if degree is None else degree)
         scale = total.where(total > 0, torch.inf).rsqrt()
 
         def normalised(rows: Tensor, columns: Tensor, values: Tensor | int) -> SparseMatrix:
-            values = values * scale[rows] * scale[columns]
+            values = values * scale.index_select(0, rows) * scale.index_select(0, columns)
             return SparseMatrix.from_entries(rows, columns, values, size)
 
         nodes = torch.arange(size, device=source.device)
@@ -78,7 +79,8 @@ def _unpack(edges: Edges, size: int, name: str) -> tuple[Tensor, Tensor, Tensor 
         source, target, weight = edges[0].long(), edges[1].long(), None
     else:
         raise InputError(f"{name} has shape {list(edges.shape)}; give integers of shape [2, E].")
-    ends = torch.cat([source, target])
-    if len(outside := ends[(ends < 0) | (ends >= size)]):
-        raise InputError(f"{name} names node {int(outside[0])}, but x has only {size} rows.")
+    if len(source) and not torch.compiler.is_compiling():  # reading values would break its graph
+        for node in torch.stack([*source.aminmax(), *target.aminmax()]).tolist():
+            if not 0 <= node < size:
+                raise InputError(f"{name} names node {node}, but x has only {size} rows.")
     return source, target, weight

@@ -40,10 +40,10 @@ class Propagation(nn.Module):
 
     def aggregate(self, messages: Messages, block: Block) -> Tensor:
         """The two sums. Each channel is summed on its own."""
-        out = block.neighbors @ messages[0]
+        out = block.neighbors.times(messages[0])
         if block.negatives is None:
             return out
-        return out.addcmul_(block.negatives @ messages[1], self.omega, value=-1)
+        return out.addcmul_(block.negatives.times(messages[1]), self.omega, value=-1)
 
     def add_bias(self, out: Tensor) -> Tensor:
         return out

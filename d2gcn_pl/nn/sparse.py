@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from d2gcn_kernels.transfer import send
 from d2gcn_pl.nn import cpu
 
 
@@ -38,7 +39,7 @@ class Pattern:
         """The transpose's pattern, and where each of its entries is in this one."""
         if self._transposed is not None:
             return self._transposed
-        if self.columns.is_cpu and cpu.can_take():
+        if self.columns.is_cpu:
             indptr, columns, order = cpu.transpose(self.indptr, self.columns, self.width)
             self._transposed = Pattern(indptr, columns, self.height), order
         else:
@@ -47,7 +48,7 @@ class Pattern:
 
 
 class SparseMatrix:
-    """A CSR matrix. ``matrix @ dense`` is differentiable in the values and in ``dense``."""
+    """A CSR matrix. ``matrix.times(dense)`` is differentiable in the values and in ``dense``."""
 
     def __init__(self, pattern: Pattern, values: Tensor) -> None:
         self.pattern = pattern
@@ -63,7 +64,7 @@ class SparseMatrix:
     def from_entries(cls, rows: Tensor, columns: Tensor, values: Tensor, size: int) -> Self:
         """A square matrix from entries in any order. Repeated entries add up."""
         pattern, order = Pattern.sorting(rows, columns, size, size)
-        return cls(pattern, values[order])
+        return cls(pattern, values.index_select(0, order))
 
     def transposed(self) -> "SparseMatrix":
         if self._transposed is None:
@@ -75,31 +76,38 @@ class SparseMatrix:
         if self.values.device == device:
             return self
         old = self.pattern
-        pattern = Pattern(old.indptr.to(device), old.columns.to(device), old.width)
-        return SparseMatrix(pattern, self.values.to(device))
+        pattern = Pattern(send(old.indptr, device), send(old.columns, device), old.width)
+        return SparseMatrix(pattern, send(self.values, device))
 
-    def __matmul__(self, dense: Tensor) -> Tensor:
+    def times(self, dense: Tensor) -> Tensor:
         if len(dense) != self.pattern.width:
             raise ValueError(f"Cannot multiply {self.pattern.width} columns by {len(dense)} rows.")
+        if torch.compiler.is_compiling():  # which cannot follow a cache that backward fills
+            return _bags(self.pattern, self.values, dense)
         return _Product.apply(self.values, dense, self)
 
 
-class _Product(torch.autograd.Function):
+def _bags(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     """The product as an embedding bag, which beats torch's CSR product on the CPU, takes every
-    dtype and sums in a fixed order. Its own backward pass would sort the entries at every call."""
+    dtype and sums in a fixed order."""
+    return F.embedding_bag(
+        pattern.columns,
+        dense.contiguous(),
+        pattern.indptr,
+        mode="sum",
+        per_sample_weights=values.to(dense.dtype),
+        include_last_offset=True,
+    )
+
+
+class _Product(torch.autograd.Function):
+    """Keeps the transpose. An embedding bag's own backward pass sorts the entries at every call."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, dense: Tensor, matrix: SparseMatrix) -> Tensor:
         ctx.matrix = matrix
         ctx.save_for_backward(dense if values.requires_grad else None)
-        return F.embedding_bag(
-            matrix.pattern.columns,
-            dense.detach().contiguous(),
-            matrix.pattern.indptr,
-            mode="sum",
-            per_sample_weights=values.detach().to(dense.dtype),
-            include_last_offset=True,
-        )
+        return _bags(matrix.pattern, values.detach(), dense.detach())
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
@@ -108,7 +116,7 @@ class _Product(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             by_values = (grad[pattern.rows()] * dense[pattern.columns]).sum(1)
         if ctx.needs_input_grad[1]:
-            by_dense = ctx.matrix.transposed() @ grad
+            by_dense = ctx.matrix.transposed().times(grad)
         return by_values, by_dense, None
 
 
@@ -124,5 +132,5 @@ def linear(x: Rows, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``F.linear`` for rows that may be sparse, or stored in another precision."""
     if isinstance(x, Tensor):
         return F.linear(x.to(weight.dtype), weight, bias)
-    out = x @ weight.T
+    out = x.times(weight.T)
     return out if bias is None else out + bias

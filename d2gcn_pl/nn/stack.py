@@ -1,8 +1,8 @@
 """Stacks of D2GCN layers."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Literal, cast, get_args
 
 from torch import Tensor, nn
@@ -171,4 +171,4 @@ class D2GCN(nn.Module):
 
 def last(states: Iterator[Tensor]) -> Tensor:
     """The last layer's output, keeping no other."""
-    return deque(states, maxlen=1)[0]
+    return reduce(lambda _, h: h, states)

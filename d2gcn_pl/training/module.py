@@ -3,10 +3,10 @@
 import logging
 import math
 from functools import partial
+from inspect import signature
 from typing import Any, Literal
 
 import torch
-import torch.nn.functional as F
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
@@ -23,7 +23,7 @@ from d2gcn_pl.training.checkpoint_format import (
     added_settings,
     own_part,
 )
-from d2gcn_pl.training.consistency import consistency_loss, default_weight
+from d2gcn_pl.training.losses import Loss, consistency_loss, default_consistency, label_losses
 from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
 from d2gcn_pl.training.optimizers import OptimizerName, Schedule, build_optimizer, lr_factor
 from d2gcn_pl.training.provenance import Provenance
@@ -98,7 +98,7 @@ class D2GCNModule(LightningModule):
         shared_weights: bool = True,
         alpha: float = 0.25,
         theta: float = 0.5,
-        loss: Literal["cross_entropy", "focal"] = "cross_entropy",
+        loss: Loss = "cross_entropy",
         label_smoothing: float = 0.0,
         class_weights: Literal["equal", "balanced"] = "equal",
         optimizer: OptimizerName = "adam",
@@ -212,13 +212,8 @@ class D2GCNModule(LightningModule):
             logits = everyone[batch.rows]
         else:
             logits = self.model.classify(h if batch.rows is None else h[batch.rows]).float()
-        losses = F.cross_entropy(
-            logits, batch.y, reduction="none", label_smoothing=self.hparams["label_smoothing"]
-        )
-        if self.hparams["loss"] == "focal":
-            losses = losses * (1 - logits.softmax(1).gather(1, batch.y[:, None])[:, 0]) ** 2
-        if self._class_weights is not None:
-            losses = losses * self._class_weights[batch.y]
+        kind, smoothing = self.hparams["loss"], self.hparams["label_smoothing"]
+        losses = label_losses(logits, batch.y, kind, smoothing, self._class_weights)
         share = self.trainer.world_size / batch.size  # ranks are averaged, and may differ in size
         loss, accuracy = losses.sum() * share, (logits.argmax(1) == batch.y).sum() * share
         self._log({"train/loss": loss, "train/acc": accuracy}, batch.size)
@@ -323,22 +318,7 @@ class D2GCNModule(LightningModule):
         return graph
 
     def _build(self) -> None:
-        settings = self.hparams
-        self.model = D2GCN(
-            settings["in_channels"],
-            settings["hidden_channels"],
-            settings["out_channels"],
-            settings["num_layers"],
-            settings["stack"],
-            settings["dropout"],
-            settings["input_dropout"],
-            settings["omega"],
-            settings["learn_omega"],
-            settings["shared_weights"],
-            settings["alpha"],
-            settings["theta"],
-            settings["node_dropout"],
-        )
+        self.model = D2GCN(**{name: self.hparams[name] for name in signature(D2GCN).parameters})
 
     @property
     def _consistency(self) -> float:
@@ -346,10 +326,13 @@ class D2GCNModule(LightningModule):
             return 0.0
         if self.hparams["consistency"] is not None:
             return self.hparams["consistency"]
-        return default_weight(self.data.graph) if self.model.anchored else 0.0
+        return default_consistency(self.data.graph) if self.model.anchored else 0.0
 
     def _consistency_targets(self) -> Tensor:
-        """Every node's logits in evaluation, which validation has usually just computed."""
+        """Every node's logits in evaluation, which validation has usually just computed.
+
+        They depend on the current weights alone, so a checkpoint has nothing more to store.
+        """
         if self._targets is None or self._targets[0] != self.global_step:
             (batch,) = self.data.predict_dataloader()
             self.model.eval()

@@ -38,13 +38,6 @@ def implementation(operation: str, backend: Backend, device: torch.device, n: in
     return import_module(f"{operation}.gpu")
 
 
-def send(tensor: Tensor, device: torch.device) -> Tensor:
-    """``tensor`` on ``device``. A copy from the CPU to a GPU is queued, and not waited for."""
-    if tensor.is_cpu and device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
-
-
 def check_matrices(name: str, a: Tensor) -> None:
     """Refuse anything but ``[B, n, n]`` in float32 or float64."""
     if a.dim() != 3 or a.shape[1] != a.shape[2]:

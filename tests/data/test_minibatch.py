@@ -81,7 +81,11 @@ def test_sampled_sums_are_unbiased(kind):
     lists, loops = (adjacency, True) if kind == "neighbours" else (negatives, False)
     x, nodes = 1 + graph.x[:, :1], (lists.degree > 2).nonzero()[:, 0]
     sums = torch.cat(
-        [sample_rows(lists, adjacency.scale, nodes, loops, 2, seed) @ x for seed in range(1500)], 1
+        [
+            sample_rows(lists, adjacency.scale, nodes, loops, 2, seed).times(x)
+            for seed in range(1500)
+        ],
+        1,
     )
     expected = (exact[not loops] @ x)[nodes].numpy()
 

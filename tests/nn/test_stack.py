@@ -61,3 +61,34 @@ def test_dropout_keeps_the_stated_share_and_the_mean(p):
         assert out.max() == pytest.approx(1 / (1 - p), rel=1e-3)
         both = (out[:, 1:] == 0) & (out[:, :-1] == 0)
         assert both.float().mean() == pytest.approx(p * p, abs=0.005)
+
+
+def test_the_decoupled_stack_spreads_logits_and_tends_to_the_linear_systems_solution():
+    data, model = random_data(), D2GCN(7, 5, 2, 80, "decoupled", omega=0.05, alpha=0.3).eval()
+    negatives = draw_negatives(data.edge_index, data.x)
+    a, n = normalised(dense(data.edge_index, 60), dense(negatives, 60))
+    logits = model.classifier(model.encoder(data.x).relu())
+    limit = torch.linalg.solve(torch.eye(60) - 0.7 * (a - 0.05 * n), 0.3 * logits)
+    assert_close(model(data.x, data.edge_index, negatives), limit)
+
+
+def test_node_dropout_drops_whole_rows_in_training_only():
+    torch.manual_seed(0)
+    model = D2GCN(3, 4, 2, 1, "decoupled", dropout=0, input_dropout=0, node_dropout=0.25)
+    x = torch.randn(4000, 3)
+    noisy, whole = model.encode(x), model.eval().encode(x)
+    kept = noisy.any(1)
+    assert kept.float().mean() == pytest.approx(0.75, abs=0.02)
+    assert_close(noisy[kept], whole[kept] / 0.75)
+
+
+@pytest.mark.parametrize("stack", ["residual", "decoupled", "plain"])
+def test_it_compiles_to_one_graph_with_the_same_logits_and_gradients(stack):
+    data, model = random_data(), D2GCN(7, 5, 3, 2, stack, 0, 0, learn_omega=True)
+    negatives = draw_negatives(data.edge_index, data.x)
+
+    def results(network):
+        out = network(data.x, data.edge_index, negatives)
+        return out, torch.autograd.grad(out.square().sum(), list(model.parameters()))
+
+    assert_close(results(torch.compile(model, backend="aot_eager", fullgraph=True)), results(model))

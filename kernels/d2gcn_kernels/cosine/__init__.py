@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from d2gcn_kernels.dispatch import Backend, implementation, problem_sizes, send
+from d2gcn_kernels.dispatch import Backend, implementation, problem_sizes
+from d2gcn_kernels.transfer import send
 
 DIAGONAL = 1.01  # exp(0), and 0.01 that keeps L positive definite where rows coincide
 

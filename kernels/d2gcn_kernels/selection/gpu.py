@@ -11,11 +11,11 @@ from torch import Tensor
 
 from d2gcn_kernels.cosine.gpu import cosine_kernel
 from d2gcn_kernels.determinant.gpu import logdet
-from d2gcn_kernels.dispatch import send
 from d2gcn_kernels.dpp import gpu as dpp
 from d2gcn_kernels.seeds import derive_seed
 from d2gcn_kernels.selection import NOT_FINITE, Job
 from d2gcn_kernels.selection.proposals import Candidates, propose
+from d2gcn_kernels.transfer import send
 
 ROUNDS = (range(4), range(4, 20), range(20, 68))  # the proposals that each round makes at once
 HOPELESS = 0.002  # a problem leaves the rounds when its rejected proposals' mean chance is below

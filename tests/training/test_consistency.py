@@ -1,0 +1,71 @@
+import copy
+
+import pytest
+import torch
+from pytorch_lightning import seed_everything
+from torch.testing import assert_close
+
+from d2gcn_pl import D2GCNModule, GraphDataModule
+from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.data.synthetic import SyntheticOptions
+from d2gcn_pl.training.losses import consistency_loss
+from tests.small import data_module, quiet_trainer, random_data
+
+
+@pytest.mark.parametrize("confidence", [1, 4, 1e9])
+def test_the_loss_equals_its_definition(confidence):
+    torch.manual_seed(0)
+    logits, targets = 2 * torch.randn(2, 50, 5)
+    total = 0.0
+    for p, q in zip(logits.softmax(1), targets.softmax(1), strict=True):
+        best, second = q.topk(2).values
+        if best >= confidence * second:
+            total += float((p - q**3 / (q**3).sum()).square().sum())
+    assert consistency_loss(logits, targets, confidence, 70) == pytest.approx(total / 50, rel=1e-5)
+    assert consistency_loss(logits, targets, confidence, 10) == pytest.approx(total / 250, rel=1e-5)
+
+
+def weights(data, trainer=None, **settings):
+    seed_everything(0)
+    model = D2GCNModule(num_layers=2, confidence=1, **settings)
+    quiet_trainer(max_epochs=6, **trainer or {}).fit(model, datamodule=data)
+    return model.model.state_dict()
+
+
+def same(first, second):
+    return all(torch.equal(first[key], second[key]) for key in first)
+
+
+@pytest.mark.parametrize("stack", ["residual", "decoupled"])
+def test_the_targets_are_the_same_with_or_without_validation(stack):
+    with_it = weights(data_module(), stack=stack, consistency=5)
+    assert_close(
+        weights(data_module(), {"limit_val_batches": 0}, stack=stack, consistency=5), with_it
+    )
+    assert not same(with_it, weights(data_module(), stack=stack, consistency=0))
+
+
+def test_no_validation_or_test_label_reaches_the_weights():
+    data = random_data()
+    other = copy.copy(data)
+    other.y = data.y.where(data.train_mask, (data.y + 1) % 3)
+    assert same(*(weights(data_module(d), consistency=5) for d in (data, other)))
+
+
+@pytest.mark.parametrize(
+    ("train", "stack", "expected"),
+    [(0.05, "residual", 2), (0.5, "residual", 0), (0.05, "plain", 0)],
+)
+def test_the_default_weight_goes_by_the_share_of_labels(train, stack, expected):
+    def trained(consistency):
+        options = {"synthetic": SyntheticOptions(300), "split": SplitOptions(train)}
+        return weights(
+            GraphDataModule("synthetic", **options), stack=stack, consistency=consistency
+        )
+
+    assert same(trained(None), trained(expected))
+
+
+def test_mini_batches_say_that_they_do_without_it(caplog):
+    assert same(*(weights(data_module(batch_size=20), consistency=weight) for weight in (5, 0)))
+    assert "model.consistency is not used" in caplog.text

@@ -1,0 +1,64 @@
+"""A training step must not make the host wait for its device."""
+
+from unittest.mock import Mock
+
+import pytest
+import torch
+from pytorch_lightning import Callback
+from torch.testing import assert_close
+
+from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule
+from d2gcn_pl.data.resident import ResidentGraph
+from d2gcn_pl.nn.stack import last
+from d2gcn_pl.training.losses import consistency_loss, label_losses
+from tests.small import data_module, quiet_trainer
+
+META = torch.device("meta")
+
+
+@pytest.mark.parametrize("stack", ["residual", "decoupled", "plain"])
+@pytest.mark.parametrize("batch_size", [None, 16])
+def test_a_step_reads_no_value_back(stack, batch_size):
+    """Meta tensors have no values, so whatever would wait for a GPU raises."""
+    data = data_module(batch_size=batch_size, num_neighbors=[3, 3])
+    graph = data.graph
+    if batch_size:
+        batch = next(iter(data.train_dataloader())).to(META)
+    else:
+        resident = ResidentGraph(graph, graph.x, None, False, META)
+        batch = resident.batch(graph.splits["train"], 0)
+    model = D2GCN(7, 5, 3, 2, stack, node_dropout=0.1).to(META)
+    logits = model.classify(last(batch.states(model)))
+    loss = consistency_loss(logits, logits.detach(), 4, 9)
+    logits = logits if batch.rows is None else logits[batch.rows]
+    (loss + label_losses(logits, batch.y, "focal", 0.1, None).sum()).backward()
+    assert all(parameter.grad.is_meta for parameter in model.parameters())
+
+
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@pytest.mark.parametrize("batch_size", [None, 16])
+def test_lightnings_step_does_not_synchronise(accelerator, batch_size):
+    set_mode = torch.cuda.set_sync_debug_mode if accelerator == "cuda" else Mock()
+
+    class Strict(Callback):
+        def on_train_batch_start(self, trainer, *_):
+            set_mode("error" if trainer.current_epoch else "default")
+
+        def on_train_batch_end(self, *_):
+            set_mode("default")
+
+    model = D2GCNModule(num_layers=2, consistency=None if batch_size else 1)
+    trainer = quiet_trainer(accelerator=accelerator, max_epochs=3, callbacks=[Strict()])
+    try:
+        trainer.fit(model, datamodule=data_module(batch_size=batch_size))
+    finally:
+        set_mode("default")
+    assert trainer.global_step == 3 * (3 if batch_size else 1)
+
+
+def test_features_that_are_kept_on_the_device_are_gathered_there(monkeypatch):
+    data = data_module(batch_size=16, num_neighbors=[3, 3], negatives=None)
+    copy = data.graph.x + 1
+    monkeypatch.setattr(GraphDataModule, "_device_x", copy)
+    for batch in data.train_dataloader():
+        assert_close(batch.x, copy[batch.n_id])
