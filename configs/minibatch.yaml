@@ -13,6 +13,7 @@ data:
   negatives:
     class_path: d2gcn_pl.negatives.DPPSampler
     init_args:
+      pool: global
       pool_size: 32
       max_negatives: 4
   batch_size: 1024

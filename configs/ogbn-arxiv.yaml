@@ -1,18 +1,12 @@
 # ogbn-arxiv with its official split, in mini-batches. These settings are a start, not tuned.
 data:
   graph: ogbn-arxiv
-  negatives:
-    class_path: d2gcn_pl.negatives.DPPSampler
-    init_args:
-      pool_size: 32
-      max_negatives: 4
   batch_size: 1024
   num_neighbors: [15, 10, 5]
   num_negatives: [2, 2, 1]
 model:
   num_layers: 3
   hidden_channels: 256
-  dropout: 0.2
   theta: 1.0
   lr: 0.003
   weight_decay: 0.0

@@ -1,12 +1,15 @@
 # One model, trained on the whole graph and in sampled mini-batches.
 settings:
+  config: ../quiet.yaml
+  data.negatives.pool: global
   data.negatives.pool_size: 32
   data.negatives.max_negatives: 4
   model.num_layers: 3
   model.conv_weight_decay: 0.01
-  model.diagnose_every: 0
-  trainer.logger: false
-  trainer.enable_checkpointing: false
+  model.dropout: 0.5
+  model.omega: 0.1
+  model.alpha: 0.1
+  model.consistency: 0  # which mini-batches lack
 grid:
   graph:
     PubMed: {data.graph: PubMed, trainer.max_epochs: 150}

@@ -1,21 +1,41 @@
-"""A run as format version 1 stored it. Every later release must open it; never regenerate it."""
+"""Runs as each format version stored them. Later releases must open them; never regenerate one."""
 
 import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
+from d2gcn_pl import D2GCNModule
 from tests.cli.conftest import metrics
 
-STORED = Path(__file__).with_name("run_v1")
+V1, V2 = (Path(__file__).with_name(f"run_v{version}") for version in (1, 2))
 
 
-def test_its_checkpoint_gives_its_figures(cli):
-    cli("test", f"--ckpt_path={STORED}/checkpoints/best.ckpt", "--trainer.default_root_dir=scored")
-    expected = {key: value for key, value in metrics(STORED).items() if key.startswith("test/")}
+@pytest.mark.parametrize("stored", [V1, V2], ids=lambda path: path.name)
+def test_its_checkpoint_gives_its_figures(cli, stored):
+    cli("test", f"--ckpt_path={stored}/checkpoints/best.ckpt", "--trainer.default_root_dir=scored")
+    expected = {key: value for key, value in metrics(stored).items() if key.startswith("test/")}
     assert metrics(Path("scored")) == pytest.approx(expected, rel=1e-4)
 
 
-def test_it_resumes_from_its_config(cli):
-    shutil.copytree(STORED, "run")
-    assert "Best of 9" in cli("fit", "--config=run/config.yaml", "--trainer.max_epochs=9")
+@pytest.mark.parametrize(("stored", "consistency"), [(V1, 0), (V2, 1)], ids=["v1", "v2"])
+def test_it_resumes_from_its_config_with_the_loss_that_it_had(cli, stored, consistency):
+    shutil.copytree(stored, "run")
+    for epochs in (8, 9):
+        output = cli("fit", "--config=run/config.yaml", f"--trainer.max_epochs={epochs}")
+        assert f"Best of {epochs}" in output
+    assert (
+        yaml.safe_load(Path("run/config.yaml").read_text())["model"]["consistency"] == consistency
+    )
+
+
+def test_a_module_from_version_1_has_no_consistency():
+    model = D2GCNModule.load_from_checkpoint(V1 / "checkpoints/best.ckpt", weights_only=True)
+    assert model.hparams["consistency"] == 0
+
+
+def test_todays_defaults_do_not_resume_it_silently(cli):
+    shutil.copytree(V1, "run")
+    message = cli("fit", "--data.graph=synthetic", "--trainer.default_root_dir=run", fails=True)
+    assert "--config run/config.yaml" in message

@@ -73,9 +73,13 @@ def test_diversity_is_the_mean_log_determinant_and_beats_a_uniform_draw():
     assert drawn > uniform + 0.5
 
 
-def test_a_free_size_needs_a_bounded_pool():
-    with pytest.raises(InputError, match="set pool to global or dfs"):
-        DPPSampler("all", fixed_size=False)
+def test_a_free_size_draws_from_a_global_pool():
+    data = random_data()
+    first, second = (
+        draw_negatives(data.edge_index, data.x, sampler=DPPSampler(pool, 8, fixed_size=False))
+        for pool in ("all", "global")
+    )
+    assert torch.equal(first, second)
 
 
 def test_fallbacks_are_counted_for_each_epoch(monkeypatch):

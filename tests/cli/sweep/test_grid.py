@@ -62,6 +62,7 @@ def test_a_trial_is_named_after_its_settings_however_they_are_spelt(tmp_path):
         ("grid: {a: [1, 1]}", "repeats an option"),
         ("grid: {a: {b: 3}}", "option b of a is 3"),
         ("{grid: {a: [1]}, seeds: 0}", "seeds is 0"),
+        ("{grid: {a: [1]}, first_seed: -1}", "first_seed is -1"),
         ("{grid: {a: [1]}, seeds: [0, 1]}", "give a count"),
         ("{grid: {a: [1, 2]}, seeds: 99999}", "the number of trials is 199998"),
         ("grid: {seed_everything: [1, 2]}", "use seeds"),
