@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from d2gcn_pl.training.module import D2GCNModule
     from d2gcn_pl.training.smoothness import mad
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["D2GCN", "D2GCNConv", "D2GCNModule", "GraphDataModule", "draw_negatives", "mad"]
 
 _HOMES = {
