@@ -18,6 +18,8 @@ def dropout(x: Rows, p: float) -> Rows:
         values = dropout(x.values, p)
         assert isinstance(values, Tensor)
         return SparseMatrix(x.pattern, values)
+    if x.is_cpu:  # where half precision would only be slower
+        x = x.to(torch.promote_types(x.dtype, torch.float32))
     return _Dropout.apply(x, p, _seed()) if cpu.can_take(x) else F.dropout(x, p)
 
 

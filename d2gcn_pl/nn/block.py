@@ -50,7 +50,7 @@ class Block:
         total = loops + (present if degree is None else degree)
         scale = total.where(total > 0, torch.inf).rsqrt()
 
-        def normalised(rows: Tensor, columns: Tensor, values: Tensor | int) -> SparseMatrix:
+        def normalised(rows: Tensor, columns: Tensor, values: Tensor) -> SparseMatrix:
             values = values * scale.index_select(0, rows) * scale.index_select(0, columns)
             return SparseMatrix.from_entries(rows, columns, values, size)
 
@@ -61,7 +61,7 @@ class Block:
         if negatives is None:
             return cls(neighbors, None)
         source, target, _ = _unpack(negatives, size, "neg_edge_index")
-        return cls(neighbors, normalised(target, source, 1))
+        return cls(neighbors, normalised(target, source, scale.new_ones(())))
 
     def to(self, device: torch.device) -> "Block":
         negatives = None if self.negatives is None else self.negatives.to(device)

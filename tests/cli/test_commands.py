@@ -54,8 +54,9 @@ def test_the_demo_learns_and_fills_its_folder(cli):
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.name)
 def test_every_config_parses_with_and_without_negatives(path):
-    assert Command("fit", ["--config", str(path)]).datamodule.sampler.reads_features
-    assert Command("fit", ["--config", str(path), "--data.negatives=null"]).datamodule.draws is None
+    args = ["--data.graph=synthetic", "--config", str(path)]
+    assert Command("fit", args).datamodule.sampler.reads_features
+    assert Command("fit", [*args, "--data.negatives=null"]).datamodule.draws is None
 
 
 def test_cora_learns_from_its_config(cli, real_data, tmp_path):

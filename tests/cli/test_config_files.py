@@ -22,7 +22,8 @@ def write(name, text):
 
 
 def config_of(cell):
-    return Path(cell.flags[0].removeprefix("--config=")).resolve()
+    last = [flag for flag in cell.flags if flag.startswith("--config=")][-1]
+    return Path(last.removeprefix("--config=")).resolve()
 
 
 def test_a_shipped_config_works_anywhere_and_a_local_one_wins():
