@@ -18,7 +18,7 @@ def main(name: str, args: list[str]) -> None:
     )
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     capacity = sampler.capacity if sampler else 0
-    needed = full_batch_bytes(graph, model.num_layers, model.hidden_channels, capacity)
+    needed = full_batch_bytes(graph, model.as_dict(), capacity)
     available = memory_bytes(device)
     if len(graph.splits["train"]) == 0:
         advice = "No node has a training label, so this graph can be predicted on but not fitted."

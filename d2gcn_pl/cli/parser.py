@@ -22,7 +22,7 @@ from d2gcn_pl.cli.config_files import SHIPPED_HELP, find_config, refuse_repeats
 from d2gcn_pl.cli.main import COMMANDS
 from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.errors import InputError, require_range
-from d2gcn_pl.training.checkpoint_format import FORMAT_VERSION, added_settings
+from d2gcn_pl.training.checkpoint_format import FORMAT_VERSION, fill_added_settings
 from d2gcn_pl.training.module import D2GCNModule
 from d2gcn_pl.training.progress import RunProgress
 
@@ -156,9 +156,7 @@ class Command(LightningCLI):
         for name in ("accumulate_grad_batches", "check_val_every_n_epoch"):
             if (value := self.config.trainer[name]) is not None:
                 require_range(f"trainer.{name}", value, 1)
-        for key, value in added_settings(self.config.format_version).items():
-            if self.config.model[key] is None:
-                self.config.model[key] = value
+        fill_added_settings(self.config.model, self.config.format_version)
         try:
             self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:

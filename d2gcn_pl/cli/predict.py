@@ -20,7 +20,11 @@ class _Predict(Restored):
         parser.add_argument(
             "--output", type=str, default="predictions.csv", help="A .csv or .parquet file."
         )
-        add_switch(parser, "--embeddings", "Add the last graph layer's output as columns.")
+        add_switch(
+            parser,
+            "--embeddings",
+            "Add the last graph layer's output as columns: logits, unless the stack is residual.",
+        )
 
 
 def main(name: str, args: list[str]) -> None:

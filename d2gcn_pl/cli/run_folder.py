@@ -63,7 +63,7 @@ class RunFolder:
         if changes:
             raise InputError(
                 f"{self.path} holds a run with other settings: {', '.join(changes)}; restore them "
-                f"to resume it (--config {self.config} does), or {elsewhere}."
+                f"to resume it (add --config {self.config}), or {elsewhere}."
             )
 
     def starting_point(self, named: str | None) -> Path | None:

@@ -5,7 +5,6 @@ import gc
 import io
 import os
 import sys
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -40,8 +39,13 @@ def call(module: str, function: str, *args: Any) -> Any:
 
 def _end_quietly() -> None:
     """Python will not free the frozen objects, which saves over a second, but has two effects."""
-    for thing in gc.get_objects():  # they may hold files that a user's callback left open
+    for thing in [sys.stdout, *gc.get_objects()]:  # a user's callback may have left a file open
         if type(thing) in (io.TextIOWrapper, io.BufferedWriter):
-            with suppress(OSError, ValueError):
+            try:
                 thing.flush()
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # and Triton would list its own as leaks
+            except ValueError:
+                pass  # it is closed
+            except OSError as error:
+                print(f"error: Cannot write {thing.name}: {error.strerror}.", file=sys.stderr)
+    if "triton" in sys.modules:  # and Triton would list its own objects as leaks
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

@@ -1,6 +1,7 @@
 """Which negatives each epoch gets."""
 
 import time
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
@@ -15,7 +16,7 @@ from d2gcn_pl.ranks import Ranks
 class Draws:
     """Negatives as a pure function of the seed and the epoch, so that no hook has to run on time.
 
-    Training's are drawn on the GPU if ``device_x``, a copy of the features there, is given.
+    Training's are drawn on the GPU if ``device_x`` gives a copy of the features there.
 
     Attributes:
         latest: the last draw for training. With a draw at each layer, it is the first layer's.
@@ -29,7 +30,7 @@ class Draws:
         seed: int,
         redraw_every: int,
         ranks: Ranks,
-        device_x: Tensor | None = None,
+        device_x: Callable[[], Tensor | None] = lambda: None,
     ) -> None:
         self.graph = graph
         self.sampler = sampler
@@ -93,9 +94,8 @@ class Draws:
 
     @cached_property
     def _device_features(self) -> Features:
-        if self.device_x is None:
-            return self.features
-        return Features(self.device_x, self.graph.nonnegative)
+        x = self.device_x()
+        return self.features if x is None else Features(x, self.graph.nonnegative)
 
     def _draw(self, features: Features, seed: int) -> Adjacency:
         share = self.ranks.share(self.graph.num_nodes)

@@ -133,7 +133,12 @@ class GraphDataModule(LightningDataModule):
         if self.sampler is None:
             return None
         return Draws(
-            self.graph, self.sampler, self.seed, self.redraw_every, self.ranks, self._device_x
+            self.graph,
+            self.sampler,
+            self.seed,
+            self.redraw_every,
+            self.ranks,
+            lambda: self._device_x,
         )
 
     def prepare_data(self) -> None:
@@ -179,7 +184,7 @@ class GraphDataModule(LightningDataModule):
             self.ranks,
             workers,
             self.persistent_workers,
-            self._device_x,
+            None if self.graph.x.is_sparse_csr else self._device_x,
         )
         return Steps(len(batches), lambda: batches.epoch(*self._position()))
 

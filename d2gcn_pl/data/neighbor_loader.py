@@ -41,7 +41,7 @@ class MiniBatches:
         self.batch_size = batch_size
         self.ranks = ranks
         self.nodes = sampler.graph.splits["train"]
-        self.device_x = None if device_x is None or device_x.is_sparse_csr else device_x
+        self.device_x = device_x
         self.steps = _Steps()
         self.loader = _Loader(
             Data(num_nodes=sampler.graph.num_nodes),

@@ -17,7 +17,7 @@ class DPPSampler(PooledSampler):
     Args:
         pool: ``all`` is every non-neighbour (the paper's Algorithm 1), with a ``global`` pool as a
             node's fallback. ``global`` is random non-neighbours, and ``dfs`` is Algorithm 2.
-        pool_size: the most candidates in a ``global`` or ``dfs`` pool.
+        pool_size: the most candidates in a ``global`` or ``dfs`` pool, and so the most negatives.
         path_length: the non-neighbours that a ``dfs`` search finds before it adds their neighbours.
         max_negatives: a node gets its degree + 1 negatives, but no more than this.
         fixed_size: false leaves the number to the DPP (eq. 6), and ignores ``max_negatives``.

@@ -39,7 +39,7 @@ class D2GCNConv(Propagation):
         bias: bool = True,
         identity_share: float = 0.0,
     ) -> None:
-        super().__init__(omega, learn_omega)
+        super().__init__(omega, learn_omega, out_channels if bias else 0)
         require_range("in_channels", in_channels, 1)
         require_range("identity_share", identity_share, 0, int(in_channels == out_channels))
         self.in_channels, self.out_channels = in_channels, out_channels
@@ -47,7 +47,6 @@ class D2GCNConv(Propagation):
         self.identity_share = identity_share
         self.lin = nn.Linear(in_channels, out_channels, bias=False)
         self.neg_lin = None if shared_weights else nn.Linear(in_channels, out_channels, bias=False)
-        self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -92,9 +91,6 @@ class D2GCNConv(Propagation):
         if self.neg_lin is None or not negatives:
             return sent, sent
         return sent, self._transform(x, self.neg_lin)
-
-    def add_bias(self, out: Tensor) -> Tensor:
-        return out if self.bias is None else out + self.bias
 
     def _transform(self, x: Rows, lin: nn.Linear) -> Tensor:
         weight: Tensor = lin.weight

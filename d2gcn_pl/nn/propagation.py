@@ -16,13 +16,16 @@ class Propagation(nn.Module):
     Args:
         omega: ω, or its starting value.
         learn_omega: whether ω is a parameter.
+        bias_channels: the width of a learned bias; 0 for none.
     """
 
     omega: Tensor
     shared_weights = True
 
-    def __init__(self, omega: float, learn_omega: bool) -> None:
+    def __init__(self, omega: float, learn_omega: bool, bias_channels: int = 0) -> None:
         super().__init__()
+        # The bias comes before ω, as a stored optimiser knows its parameters by their order.
+        self.bias = nn.Parameter(torch.zeros(bias_channels)) if bias_channels else None
         self.initial_omega = omega
         if learn_omega:
             self.omega = nn.Parameter(torch.tensor(float(omega)))
@@ -46,4 +49,4 @@ class Propagation(nn.Module):
         return out.addcmul_(block.negatives.times(messages[1]), self.omega, value=-1)
 
     def add_bias(self, out: Tensor) -> Tensor:
-        return out
+        return out if self.bias is None else out + self.bias

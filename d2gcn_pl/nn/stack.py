@@ -17,7 +17,11 @@ from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 Stack = Literal["residual", "decoupled", "plain", "authors"]
 Blocks = Callable[[int, Rows], Block]
 """Gives a layer its block, from the layer's number and its input."""
-WIDE = 256  # from this many features on, many can be dropped
+
+
+def default_input_dropout(features: int, consistency: bool = False) -> float:
+    """Many features can spare more, and the consistency loss gains from more noise."""
+    return 0.1 if features < 256 else 0.7 if consistency else 0.5
 
 
 class D2GCN(nn.Module):
@@ -68,7 +72,7 @@ class D2GCN(nn.Module):
         if stack == "decoupled" and not shared_weights:
             raise InputError("The decoupled stack's layers have no weights; set shared_weights.")
         if input_dropout is None:
-            input_dropout = 0.5 if in_channels >= WIDE else 0.1
+            input_dropout = default_input_dropout(in_channels)
         require_range("num_layers", num_layers, 1)
         require_range("hidden_channels", hidden_channels, 1)
         require_range("dropout", dropout, 0, 0.99)

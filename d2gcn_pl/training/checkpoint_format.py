@@ -15,9 +15,10 @@ FORMAT_KEY = "d2gcn"
 FORMAT_VERSION = 2  # of checkpoints and of run configs
 
 
-def added_settings(version: int) -> dict[str, Any]:
-    """The model's settings that a run of this format could not store, as it was trained."""
-    return {"consistency": 0.0} if version == 1 else {}
+def fill_added_settings(model: Any, version: int) -> None:
+    """Where a run's format lacks one of the ``model``'s settings, give it as it was trained."""
+    if version == 1 and model.get("consistency") is None:
+        model["consistency"] = 0.0
 
 
 def own_part(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any]:
@@ -50,7 +51,7 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
             "run's other checkpoint, or train again."
         ) from error
     version = own_part(checkpoint, path)["version"]
-    checkpoint["hyper_parameters"] |= added_settings(version)
+    fill_added_settings(checkpoint["hyper_parameters"], version)
     return checkpoint
 
 

@@ -1,7 +1,9 @@
 """How much memory full-batch training needs, and whether there is that much."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -12,17 +14,23 @@ from d2gcn_pl.graph import Graph
 MINI_BATCH_FLAGS = "--data.batch_size 1024 --model.num_layers 3"
 _KEPT_PER_LAYER = 4  # hidden states that the backward pass keeps for a layer
 _IN_FLIGHT = 6  # and those alive while a layer runs
+_FOR_THE_LOSSES = 8  # copies of the logits, with consistency
 _BYTES_PER_ENTRY = 40  # of a sparse matrix: itself, its transpose, and the sort between them
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def full_batch_bytes(graph: Graph, num_layers: int, hidden_channels: int, capacity: int) -> int:
-    """An estimate of the peak, for a sampler that gives a node up to ``capacity`` negatives."""
+def full_batch_bytes(graph: Graph, model: Mapping[str, Any], capacity: int) -> int:
+    """An estimate of the peak, for the model's settings and up to ``capacity`` negatives a node."""
     nodes, x = graph.num_nodes, graph.x
     negatives = int((graph.adjacency.degree + 1).clamp(max=capacity).sum())
     entries = len(graph.adjacency.indices) + nodes + negatives
     features = len(x.values()) * _BYTES_PER_ENTRY if x.is_sparse_csr else 3 * 4 * x.numel()
-    states = (_KEPT_PER_LAYER * num_layers + _IN_FLIGHT) * hidden_channels + 3 * graph.num_classes
+    hidden, classes, layers = model["hidden_channels"], graph.num_classes, model["num_layers"]
+    if model["stack"] == "decoupled":  # whose layers keep a state only to learn ω
+        kept = _KEPT_PER_LAYER * hidden + layers * classes * model["learn_omega"]
+    else:
+        kept = _KEPT_PER_LAYER * layers * hidden
+    states = kept + _IN_FLIGHT * hidden + _FOR_THE_LOSSES * classes
     return features + entries * _BYTES_PER_ENTRY + 4 * nodes * states
 
 

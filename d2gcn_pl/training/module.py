@@ -16,11 +16,11 @@ from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.nn import D2GCN
-from d2gcn_pl.nn.stack import WIDE, Stack, last
+from d2gcn_pl.nn.stack import Stack, default_input_dropout, last
 from d2gcn_pl.training.checkpoint_format import (
     FORMAT_KEY,
     FORMAT_VERSION,
-    added_settings,
+    fill_added_settings,
     own_part,
 )
 from d2gcn_pl.training.losses import Loss, consistency_loss, default_consistency, label_losses
@@ -59,7 +59,8 @@ class D2GCNModule(LightningModule):
         lr: the learning rate.
         weight_decay: on the other weights.
         conv_weight_decay: on the graph layers' weights. In the residual stack the default is 0.01,
-            falling in proportion past 150 training nodes. In the others it is weight_decay.
+            falling in proportion past 150 training nodes. In the plain ones it is weight_decay.
+            The decoupled stack has no such weights.
         scheduler: how the learning rate falls to zero at trainer.max_epochs.
         warmup_epochs: epochs in which it first rises.
         monitor: the validation figure that picks the best epoch, or last for the last epoch.
@@ -175,13 +176,10 @@ class D2GCNModule(LightningModule):
                 "some nodes of another class."
             )
         if self.data.batch_size is None:
-            sizes = settings["num_layers"], settings["hidden_channels"]
-            needed = full_batch_bytes(graph, *sizes, sampler.capacity if sampler else 0)
+            needed = full_batch_bytes(graph, settings, sampler.capacity if sampler else 0)
             check_full_batch_fits(needed, self.data.ranks.device)
         elif settings["consistency"]:
             log.warning("model.consistency is not used, as data.batch_size is set.")
-        if settings["input_dropout"] is None and self._consistency and graph.num_features >= WIDE:
-            self.model.input_dropout = 0.7
         for key, parameter in self.model.named_parameters():
             if key.endswith(".omega") or ".neg_lin." in key:  # DDP needs every gradient to arrive
                 parameter.requires_grad_(sampler is not None)
@@ -194,7 +192,7 @@ class D2GCNModule(LightningModule):
         decay, conv_decay = settings["weight_decay"], settings["conv_weight_decay"]
         if conv_decay is None:
             labels = len(self.data.graph.splits["train"])
-            conv_decay = 0.01 * 150 / max(labels, 150) if self.model.anchored else decay
+            conv_decay = 0.01 * 150 / max(labels, 150) if self.model.stack == "residual" else decay
         fused = not self.trainer.gradient_clip_val  # Lightning cannot clip a fused one under AMP
         name, lr = settings["optimizer"], settings["lr"]
         optimizer = build_optimizer(self.model, name, lr, decay, conv_decay, fused)
@@ -223,6 +221,9 @@ class D2GCNModule(LightningModule):
         return loss + weight * consistency_loss(everyone, targets, confidence, self.current_epoch)
 
     def on_train_start(self) -> None:
+        if self.hparams["input_dropout"] is None:
+            features, consistent = self.hparams["in_channels"], bool(self._consistency)
+            self.model.input_dropout = default_input_dropout(features, consistent)
         self._stop_if_impatient()  # a resumed run may have finished
         for config in self.trainer.lr_scheduler_configs:  # or have been given more epochs
             scheduler: Any = config.scheduler
@@ -275,7 +276,7 @@ class D2GCNModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         own = own_part(checkpoint)
-        self.hparams.update(added_settings(own["version"]))
+        fill_added_settings(self.hparams, own["version"])
         self.provenance, self.best = Provenance(**own["provenance"]), BestEpoch(**own["best"])
         if self._trainer is None:
             return

@@ -4,10 +4,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
+from torch.testing import assert_close
 
 from d2gcn_pl import D2GCNModule
-from tests.cli.conftest import metrics
+from tests.cli.conftest import metrics, weights
 
 V1, V2 = (Path(__file__).with_name(f"run_v{version}") for version in (1, 2))
 
@@ -30,9 +32,18 @@ def test_it_resumes_from_its_config_with_the_loss_that_it_had(cli, stored, consi
     )
 
 
-def test_a_module_from_version_1_has_no_consistency():
-    model = D2GCNModule.load_from_checkpoint(V1 / "checkpoints/best.ckpt", weights_only=True)
-    assert model.hparams["consistency"] == 0
+@pytest.mark.parametrize(("given", "expected"), [({}, 0), ({"consistency": 3.0}, 3)])
+def test_a_module_from_version_1_has_no_consistency_unless_asked(given, expected):
+    path = V1 / "checkpoints/best.ckpt"
+    model = D2GCNModule.load_from_checkpoint(path, weights_only=True, **given)
+    assert model.hparams["consistency"] == expected
+
+
+def test_a_plain_stack_with_a_learned_omega_goes_on_to_the_weights_of_its_own_release(cli):
+    """``longer.pt`` is where that release got in 9 epochs. The run has no dropout."""
+    shutil.copytree(V1.with_name("run_v1_plain"), "run")
+    cli("fit", "--config=run/config.yaml", "--trainer.max_epochs=9")
+    assert_close(weights(Path("run")), torch.load("run/longer.pt", weights_only=True))
 
 
 def test_todays_defaults_do_not_resume_it_silently(cli):

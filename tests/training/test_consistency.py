@@ -69,3 +69,14 @@ def test_the_default_weight_goes_by_the_share_of_labels(train, stack, expected):
 def test_mini_batches_say_that_they_do_without_it(caplog):
     assert same(*(weights(data_module(batch_size=20), consistency=weight) for weight in (5, 0)))
     assert "model.consistency is not used" in caplog.text
+
+
+def test_the_default_input_dropout_follows_each_fits_consistency():
+    model = D2GCNModule(num_layers=1)
+    for train, expected in [(0.05, 0.7), (0.5, 0.5)]:
+        options = {
+            "synthetic": SyntheticOptions(300, num_features=256),
+            "split": SplitOptions(train),
+        }
+        quiet_trainer(max_epochs=1).fit(model, datamodule=GraphDataModule("synthetic", **options))
+        assert model.model.input_dropout == expected

@@ -159,3 +159,12 @@ def test_a_run_that_cannot_fit_is_refused_with_the_flag(monkeypatch):
     monkeypatch.setattr(memory, "memory_bytes", lambda device: 1000)
     with pytest.raises(InputError, match=r"needs about .* --data\.batch_size"):
         fit(D2GCNModule(), data_module(), max_epochs=1)
+
+
+def test_the_decoupled_stacks_depth_adds_nothing_to_the_memory_estimate():
+    graph = data_module().graph
+    shallow, deep = (
+        memory.full_batch_bytes(graph, D2GCNModule(stack="decoupled", num_layers=n).hparams, 4)
+        for n in (2, 64)
+    )
+    assert shallow == deep < memory.full_batch_bytes(graph, D2GCNModule().hparams, 4)
