@@ -23,7 +23,7 @@ def write_report(sweep: Sweep, plan: Plan, output: Path) -> str:
     statuses: list[str] = []
     measured = []
     for cell, trial in plan:
-        if trial.seed == 0:
+        if trial.seed == sweep.first_seed:
             results.append(Result(cell.labels, cell.seeds))
         statuses.append(trial.status)
         if statuses[-1] == "finished":

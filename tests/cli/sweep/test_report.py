@@ -25,7 +25,7 @@ def report(folder, accuracies, **sweep):
     write_text(folder / "study.yaml", yaml.safe_dump(sweep, sort_keys=False))
     sweep, plan = Sweep.read(folder / "study.yaml"), []
     for number, (cell, seeds) in enumerate(zip(sweep.cells, accuracies, strict=True)):
-        for seed, pair in enumerate(seeds):
+        for seed, pair in enumerate(seeds, sweep.first_seed):
             trial = Trial(folder / "trials" / str(number) / "config.yaml", seed)
             plan.append((cell, trial))
             if pair:
@@ -89,7 +89,7 @@ def test_each_panel_has_its_own_control_and_lines(tmp_path, monkeypatch):
 
 def test_tensorboard_has_each_cells_mean_once(tmp_path):
     for _ in range(2):
-        report(tmp_path, [[(0.5, 0.25), (0.5, 0.75)]], grid={"k": [7]}, seeds=2)
+        report(tmp_path, [[(0.5, 0.25), (0.5, 0.75)]], grid={"k": [7]}, seeds=2, first_seed=3)
     events = EventAccumulator(str(tmp_path / "tensorboard" / "study" / "cell-0")).Reload()
     assert [event.value for event in events.Scalars("test/acc")] == [0.5]
     start = events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
