@@ -17,11 +17,12 @@ from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 Stack = Literal["residual", "decoupled", "plain", "authors"]
 Blocks = Callable[[int, Rows], Block]
 """Gives a layer its block, from the layer's number and its input."""
+MANY_FEATURES = 256
 
 
 def default_input_dropout(features: int, consistency: bool = False) -> float:
     """Many features can spare more, and the consistency loss gains from more noise."""
-    return 0.1 if features < 256 else 0.7 if consistency else 0.5
+    return 0.1 if features < MANY_FEATURES else 0.7 if consistency else 0.5
 
 
 class D2GCN(nn.Module):

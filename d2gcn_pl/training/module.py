@@ -25,7 +25,13 @@ from d2gcn_pl.training.checkpoint_format import (
 )
 from d2gcn_pl.training.losses import Loss, consistency_loss, default_consistency, label_losses
 from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
-from d2gcn_pl.training.optimizers import OptimizerName, Schedule, build_optimizer, lr_factor
+from d2gcn_pl.training.optimizers import (
+    OptimizerName,
+    Schedule,
+    build_optimizer,
+    can_overfit,
+    lr_factor,
+)
 from d2gcn_pl.training.provenance import Provenance
 from d2gcn_pl.training.scores import Scores
 from d2gcn_pl.training.selection import BestEpoch, Monitor
@@ -59,8 +65,8 @@ class D2GCNModule(LightningModule):
         lr: the learning rate.
         weight_decay: on the other weights.
         conv_weight_decay: on the graph layers' weights. In the residual stack the default is 0.01,
-            falling in proportion past 150 training nodes. In the plain ones it is weight_decay.
-            The decoupled stack has no such weights.
+            falling in proportion past 150 training nodes, and 0 past 1,000 of them on fewer than
+            256 features. In the plain ones it is weight_decay. The decoupled stack has none.
         scheduler: how the learning rate falls to zero at trainer.max_epochs.
         warmup_epochs: epochs in which it first rises.
         monitor: the validation figure that picks the best epoch, or last for the last epoch.
@@ -140,6 +146,7 @@ class D2GCNModule(LightningModule):
         self.scores: dict[str, Scores] = {}
         self.provenance: Provenance | None = None
         self._class_weights: Tensor | None = None
+        self._can_overfit = True  # stored, as the optimiser's groups depend on it
         self._targets: tuple[int, Tensor] | None = None  # for consistency, and their step
         if in_channels is not None and out_channels is not None:
             self._build()
@@ -167,7 +174,7 @@ class D2GCNModule(LightningModule):
             return
         if self.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores it later
             self.best = BestEpoch()
-        self._targets = None
+        self._targets, self._can_overfit = None, can_overfit(graph)
         settings, sampler = self.hparams, self.data.sampler
         counts = graph.y[graph.splits["train"]].bincount(minlength=graph.num_classes)
         if counts.count_nonzero() == 1:
@@ -190,9 +197,10 @@ class D2GCNModule(LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings = self.hparams
         decay, conv_decay = settings["weight_decay"], settings["conv_weight_decay"]
-        if conv_decay is None:
+        if conv_decay is None and self.model.stack == "residual":
             labels = len(self.data.graph.splits["train"])
-            conv_decay = 0.01 * 150 / max(labels, 150) if self.model.stack == "residual" else decay
+            conv_decay = 0.01 * 150 / max(labels, 150) if self._can_overfit else 0.0
+        conv_decay = decay if conv_decay is None else conv_decay
         fused = not self.trainer.gradient_clip_val  # Lightning cannot clip a fused one under AMP
         name, lr = settings["optimizer"], settings["lr"]
         optimizer = build_optimizer(self.model, name, lr, decay, conv_decay, fused)
@@ -272,11 +280,13 @@ class D2GCNModule(LightningModule):
             "provenance": vars(self.provenance),
             "precision": self.trainer.precision,
             "best": vars(self.best),
+            "can_overfit": self._can_overfit,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         own = own_part(checkpoint)
         fill_added_settings(self.hparams, own["version"])
+        self._can_overfit = own["version"] == 1 or own["can_overfit"]
         self.provenance, self.best = Provenance(**own["provenance"]), BestEpoch(**own["best"])
         if self._trainer is None:
             return

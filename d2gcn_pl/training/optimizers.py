@@ -6,7 +6,9 @@ from typing import Literal
 import torch
 from torch import nn
 
+from d2gcn_pl.graph import Graph
 from d2gcn_pl.nn import D2GCN
+from d2gcn_pl.nn.stack import MANY_FEATURES
 
 OptimizerName = Literal["adam", "adamw", "sgd"]
 Schedule = Literal["constant", "cosine", "linear"]
@@ -29,6 +31,11 @@ def build_optimizer(
     if name == "sgd":
         return torch.optim.SGD(params, lr, momentum=0.9)
     return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name](params, lr, fused=fused)
+
+
+def can_overfit(graph: Graph) -> bool:
+    """Many labels on few features underfit, and there any decay stops the layers from learning."""
+    return graph.num_features >= MANY_FEATURES or len(graph.splits["train"]) <= 1000
 
 
 def lr_factor(schedule: Schedule, warmup_epochs: int, max_epochs: int, epoch: int) -> float:

@@ -39,9 +39,10 @@ def test_a_module_from_version_1_has_no_consistency_unless_asked(given, expected
     assert model.hparams["consistency"] == expected
 
 
-def test_a_plain_stack_with_a_learned_omega_goes_on_to_the_weights_of_its_own_release(cli):
-    """``longer.pt`` is where that release got in 9 epochs. The run has no dropout."""
-    shutil.copytree(V1.with_name("run_v1_plain"), "run")
+@pytest.mark.parametrize("name", ["run_v1_plain", "run_v1_many_labels"])
+def test_it_goes_on_to_the_weights_of_its_own_release(cli, name):
+    """``longer.pt`` is where that release got in 9 epochs. These learn ω, and have no dropout."""
+    shutil.copytree(V1.with_name(name), "run")
     cli("fit", "--config=run/config.yaml", "--trainer.max_epochs=9")
     assert_close(weights(Path("run")), torch.load("run/longer.pt", weights_only=True))
 

@@ -168,3 +168,13 @@ def test_the_decoupled_stacks_depth_adds_nothing_to_the_memory_estimate():
         for n in (2, 64)
     )
     assert shallow == deep < memory.full_batch_bytes(graph, D2GCNModule().hparams, 4)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "features", "expected"), [(200, 8, 0.01), (2000, 8, 0), (2000, 256, 0.01 / 8)]
+)
+def test_the_layers_default_decay_goes_by_the_labels_and_features(nodes, features, expected):
+    data = GraphDataModule("synthetic", synthetic=SyntheticOptions(nodes, num_features=features))
+    trainer, _ = fit(D2GCNModule(num_layers=1), data, max_epochs=1)
+    decays = [group["weight_decay"] for group in trainer.optimizers[0].param_groups]
+    assert decays == pytest.approx([5e-4, expected], rel=0.01)
