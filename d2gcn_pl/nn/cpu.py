@@ -29,27 +29,24 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
-def transpose(indptr: Tensor, columns: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The transposed pattern's ``indptr`` and ``columns``, and where each entry came from."""
-    out = indptr.new_zeros(width + 2), torch.empty_like(columns), torch.empty_like(columns)
-    _transpose(*map(_array, (indptr, columns, *out)))
-    return out[0][:-1], out[1], out[2]
+def counting_sort(keys: Tensor, bound: int) -> tuple[Tensor, Tensor]:
+    """Where each of the keys 0 to ``bound`` starts once they are sorted, and the stable order."""
+    dtype = torch.int32 if len(keys) < 2**31 else torch.int64
+    starts, order = keys.new_zeros(bound + 2, dtype=dtype), keys.new_empty(len(keys), dtype=dtype)
+    _counting_sort(_array(keys), starts.numpy(), order.numpy())
+    return starts[:-1], order
 
 
 @kernel
-def _transpose(
-    indptr: np.ndarray, columns: np.ndarray, starts: np.ndarray, rows: np.ndarray, order: np.ndarray
-) -> None:
-    """A counting sort. Each column's cursor lies one place on, and ends as the next one's start."""
-    for column in columns:
-        starts[column + 2] += 1
-    for column in range(2, len(starts)):
-        starts[column] += starts[column - 1]
-    for row in range(len(indptr) - 1):
-        for at in range(indptr[row], indptr[row + 1]):
-            place = starts[columns[at] + 1]
-            starts[columns[at] + 1] += 1
-            rows[place], order[place] = row, at
+def _counting_sort(keys: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
+    """Each key's cursor lies one place on, and ends as the next key's start."""
+    for key in keys:
+        starts[key + 2] += 1
+    for key in range(2, len(starts)):
+        starts[key] += starts[key - 1]
+    for at, key in enumerate(keys):
+        order[starts[key + 1]] = at
+        starts[key + 1] += 1
 
 
 def activate(x: Tensor, anchor: Tensor, alpha: float, relu: bool, p: float, seed: int) -> Tensor:

@@ -23,9 +23,13 @@ class Pattern:
     @classmethod
     def sorting(cls, rows: Tensor, columns: Tensor, height: int, width: int) -> tuple[Self, Tensor]:
         """The pattern of entries in any order, and the order that sorts them by row."""
-        rows, order = rows.sort(stable=True)
-        starts = torch.arange(height + 1, dtype=rows.dtype, device=rows.device)
-        return cls(torch.searchsorted(rows, starts), columns.index_select(0, order), width), order
+        if rows.is_cpu and not torch.compiler.is_compiling():
+            indptr, order = cpu.counting_sort(rows, height)
+        else:
+            rows, order = rows.sort(stable=True)
+            starts = torch.arange(height + 1, dtype=rows.dtype, device=rows.device)
+            indptr = torch.searchsorted(rows, starts)
+        return cls(indptr, columns.index_select(0, order), width), order
 
     @property
     def height(self) -> int:
@@ -37,12 +41,7 @@ class Pattern:
 
     def transposed(self) -> tuple["Pattern", Tensor]:
         """The transpose's pattern, and where each of its entries is in this one."""
-        if self._transposed is not None:
-            return self._transposed
-        if self.columns.is_cpu:
-            indptr, columns, order = cpu.transpose(self.indptr, self.columns, self.width)
-            self._transposed = Pattern(indptr, columns, self.height), order
-        else:
+        if self._transposed is None:
             self._transposed = Pattern.sorting(self.columns, self.rows(), self.width, self.height)
         return self._transposed
 
