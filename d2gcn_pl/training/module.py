@@ -23,7 +23,8 @@ from d2gcn_pl.training.checkpoint_format import (
     fill_added_settings,
     own_part,
 )
-from d2gcn_pl.training.losses import Loss, consistency_loss, default_consistency, label_losses
+from d2gcn_pl.training.consistency import Consistency
+from d2gcn_pl.training.losses import Loss, label_losses
 from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
 from d2gcn_pl.training.optimizers import (
     OptimizerName,
@@ -147,7 +148,7 @@ class D2GCNModule(LightningModule):
         self.provenance: Provenance | None = None
         self._class_weights: Tensor | None = None
         self._can_overfit = True  # stored, as the optimiser's groups depend on it
-        self._targets: tuple[int, Tensor] | None = None  # for consistency, and their step
+        self._consistency: Consistency | None = None  # while training
         if in_channels is not None and out_channels is not None:
             self._build()
 
@@ -174,7 +175,7 @@ class D2GCNModule(LightningModule):
             return
         if self.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores it later
             self.best = BestEpoch()
-        self._targets, self._can_overfit = None, can_overfit(graph)
+        self._consistency, self._can_overfit = None, can_overfit(graph)
         settings, sampler = self.hparams, self.data.sampler
         counts = graph.y[graph.splits["train"]].bincount(minlength=graph.num_classes)
         if counts.count_nonzero() == 1:
@@ -213,7 +214,7 @@ class D2GCNModule(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         h = last(batch.states(self.model))
-        if weight := self._consistency:
+        if self._consistency:
             everyone = self.model.classify(h).float()
             logits = everyone[batch.rows]
         else:
@@ -223,12 +224,13 @@ class D2GCNModule(LightningModule):
         share = self.trainer.world_size / batch.size  # ranks are averaged, and may differ in size
         loss, accuracy = losses.sum() * share, (logits.argmax(1) == batch.y).sum() * share
         self._log({"train/loss": loss, "train/acc": accuracy}, batch.size)
-        if not weight:
+        if not self._consistency:
             return loss
-        targets, confidence = self._consistency_targets(), self.hparams["confidence"]
-        return loss + weight * consistency_loss(everyone, targets, confidence, self.current_epoch)
+        return loss + self._consistency.loss(everyone, self.global_step, self.current_epoch)
 
     def on_train_start(self) -> None:
+        weight, confidence = self.hparams["consistency"], self.hparams["confidence"]
+        self._consistency = Consistency(self.model, self.data, weight, confidence)
         if self.hparams["input_dropout"] is None:
             features, consistent = self.hparams["in_channels"], bool(self._consistency)
             self.model.input_dropout = default_input_dropout(features, consistent)
@@ -237,6 +239,9 @@ class D2GCNModule(LightningModule):
             scheduler: Any = config.scheduler
             for group in scheduler.optimizer.param_groups:
                 group["lr"] = group["initial_lr"] * scheduler.lr_lambdas[0](scheduler.last_epoch)
+
+    def on_train_end(self) -> None:
+        self._consistency = None
 
     def on_train_epoch_end(self) -> None:
         self._check_finite(float(self.trainer.callback_metrics.get("train/loss", 0)))
@@ -331,38 +336,13 @@ class D2GCNModule(LightningModule):
     def _build(self) -> None:
         self.model = D2GCN(**{name: self.hparams[name] for name in signature(D2GCN).parameters})
 
-    @property
-    def _consistency(self) -> float:
-        if self.data.batch_size is not None:
-            return 0.0
-        if self.hparams["consistency"] is not None:
-            return self.hparams["consistency"]
-        return default_consistency(self.data.graph) if self.model.anchored else 0.0
-
-    def _consistency_targets(self) -> Tensor:
-        """Every node's logits in evaluation, which validation has usually just computed.
-
-        They depend on the current weights alone, so a checkpoint has nothing more to store.
-        """
-        if self._targets is None or self._targets[0] != self.global_step:
-            (batch,) = self.data.predict_dataloader()
-            self.model.eval()
-            with torch.no_grad():
-                self._keep_targets(last(batch.states(self.model)))
-            self.model.train()
-        assert self._targets is not None
-        return self._targets[1]
-
-    def _keep_targets(self, h: Tensor) -> None:
-        self._targets = self.global_step, self.model.classify(h).float()
-
     def _evaluate(self, batch: Batch, split: str, diagnose: bool) -> dict[str, float]:
         ranks, by_layer = self.data.ranks, []
         for h in batch.states(self.model):
             if diagnose:
                 by_layer.append(mad(h, ranks))
         if self.trainer.state.fn == "fit" and self._consistency:
-            self._keep_targets(h)
+            self._consistency.keep(h, self.global_step)
         scores = self.scores[split] = Scores(self._logits(h, batch), batch.y.to(self.device), ranks)
         self._check_finite(scores.loss)
         summary = scores.summary()

@@ -8,7 +8,8 @@ from torch.testing import assert_close
 from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.synthetic import SyntheticOptions
-from d2gcn_pl.training.losses import consistency_loss
+from d2gcn_pl.training.checkpoints import Resumable
+from d2gcn_pl.training.consistency import consistency_loss
 from tests.small import data_module, quiet_trainer, random_data
 
 
@@ -80,3 +81,15 @@ def test_the_default_input_dropout_follows_each_fits_consistency():
         }
         quiet_trainer(max_epochs=1).fit(model, datamodule=GraphDataModule("synthetic", **options))
         assert model.model.input_dropout == expected
+
+
+def test_a_resumed_run_reaches_the_same_weights(tmp_path):
+    def run(epochs, folder, start=None):
+        seed_everything(0)
+        model = D2GCNModule(num_layers=2, confidence=1, consistency=5)
+        settings = {"callbacks": [Resumable(tmp_path / folder)], "enable_checkpointing": True}
+        quiet_trainer(max_epochs=epochs, **settings).fit(model, data_module(), ckpt_path=start)
+        return model.model.state_dict()
+
+    run(3, "cut")
+    assert same(run(6, "cut", tmp_path / "cut" / "last.ckpt"), run(6, "whole"))

@@ -10,7 +10,8 @@ from torch.testing import assert_close
 from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule
 from d2gcn_pl.data.resident import ResidentGraph
 from d2gcn_pl.nn.stack import last
-from d2gcn_pl.training.losses import consistency_loss, label_losses
+from d2gcn_pl.training.consistency import consistency_loss
+from d2gcn_pl.training.losses import label_losses
 from tests.small import data_module, quiet_trainer
 
 META = torch.device("meta")
