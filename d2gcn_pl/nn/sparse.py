@@ -57,7 +57,9 @@ class SparseMatrix:
     @classmethod
     def from_torch(cls, matrix: Tensor) -> Self:
         csr = matrix.to_sparse_csr()
-        return cls(Pattern(csr.crow_indices(), csr.col_indices(), csr.shape[1]), csr.values())
+        # As they come, the parts are views of a sparse tensor, on which torch.compile fails.
+        values = csr.values().clone() if csr.requires_grad else csr.values().data
+        return cls(Pattern(csr.crow_indices().data, csr.col_indices().data, csr.shape[1]), values)
 
     @classmethod
     def from_entries(cls, rows: Tensor, columns: Tensor, values: Tensor, size: int) -> Self:

@@ -92,3 +92,10 @@ def test_it_compiles_to_one_graph_with_the_same_logits_and_gradients(stack):
         return out, torch.autograd.grad(out.square().sum(), list(model.parameters()))
 
     assert_close(results(torch.compile(model, backend="aot_eager", fullgraph=True)), results(model))
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # raised inside torch at a graph break
+def test_it_compiles_in_pieces_around_sparse_features():
+    data, model = random_data(sparse=True), D2GCN(200, 5, 3, 2).eval()
+    compiled = torch.compile(model, backend="aot_eager")
+    assert_close(compiled(data.x.to_sparse_csr(), data.edge_index), model(data.x, data.edge_index))
