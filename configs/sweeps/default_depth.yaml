@@ -1,0 +1,8 @@
+# The defaults at 64 layers. default_recipe.yaml has the same seeds at 4.
+settings:
+  config: ../quiet.yaml
+  model.num_layers: 64
+grid:
+  data.graph: [Cora, CiteSeer]
+seeds: 2
+first_seed: 10
