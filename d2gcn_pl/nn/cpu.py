@@ -18,10 +18,10 @@ from d2gcn_kernels.cpu.threads import run_in_threads
 _VALUES_AT_ONCE = 2**15
 
 
-def can_take(*tensors: Tensor | None) -> bool:
+def can_take(*tensors: Tensor) -> bool:
     """Whether these kernels apply. ``torch.compile`` is given torch's operations, to fuse."""
     return not torch.compiler.is_compiling() and all(
-        t is None or (t.is_cpu and t.dtype == torch.float32) for t in tensors
+        t.is_cpu and t.dtype == torch.float32 for t in tensors
     )
 
 
