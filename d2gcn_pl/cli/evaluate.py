@@ -27,6 +27,6 @@ def _destination(command: Restored) -> RunFolder | None:
         return RunFolder(root)
     own = RunFolder(command.path.absolute().parent.parent)
     known = command.model.provenance
-    same_graph = known is not None and known.fingerprint == command.datamodule.graph.fingerprint
+    same_graph = known is not None and known.is_of(command.datamodule.graph)
     is_its_result = same_graph and command.same_data and command.path.name == "best.ckpt"
     return own if is_its_result and own.config.exists() else None

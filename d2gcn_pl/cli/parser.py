@@ -137,7 +137,7 @@ class Command(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
             "--format_version",
-            type=Literal[1, 2],
+            type=Literal[1, 2, 3],
             default=FORMAT_VERSION,
             help="The version of the config format.",
         )

@@ -105,6 +105,7 @@ class GraphDataModule(LightningDataModule):
         self.num_workers = num_workers
         self.persistent_workers = persistent_workers
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
+        self.scored: dict[Split, torch.Tensor] = {}  # where a trained model narrows a split
         self._schema: dict[str, Any] | None = None
         self._check_settings()
         self.save_hyperparameters(self._settings())
@@ -156,6 +157,7 @@ class GraphDataModule(LightningDataModule):
     def setup(self, stage: str) -> None:
         self.check_ranks()
         self.teardown(stage)  # another trainer may have another device
+        self.scored = {}
 
     def teardown(self, stage: str) -> None:
         for name in ("draws", "_resident", "_device_x"):
@@ -234,7 +236,7 @@ class GraphDataModule(LightningDataModule):
         return Steps(1, batches)
 
     def _nodes(self, split: Split) -> torch.Tensor:
-        if len(nodes := self.graph.splits[split]) == 0:
+        if len(nodes := self.scored.get(split, self.graph.splits[split])) == 0:
             raise InputError(
                 f"The graph has no labelled node in its {split} split; label some nodes, and "
                 "check the split's masks, column or data.split."

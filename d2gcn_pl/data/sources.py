@@ -15,7 +15,7 @@ from d2gcn_pl.data.files.options import FileOptions
 from d2gcn_pl.data.matrices import compact
 from d2gcn_pl.data.named import catalogue, raw_files, read_named
 from d2gcn_pl.data.pyg import from_data
-from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.data.store import is_store, open_store
 from d2gcn_pl.data.synthetic import SyntheticOptions, generate
 from d2gcn_pl.errors import InputError
@@ -67,6 +67,13 @@ def load_graph(source: Source, schema: Schema | None = None) -> Graph:
         schema = schema or None
         if source.normalize_features is None:
             source = replace(source, normalize_features=normalized)
+    if source.split.per_class is not None:
+        graph = _load(replace(source, split=SplitOptions()), schema)
+        return replace(graph, splits=stratified_split(graph.y, source.split))
+    return _load(source, schema)
+
+
+def _load(source: Source, schema: Schema | None) -> Graph:
     given = source.graph
     if isinstance(given, str) and (given.lower() == SYNTHETIC or catalogue.find(given)):
         if Path(given).exists():

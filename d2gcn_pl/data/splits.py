@@ -22,18 +22,23 @@ class SplitOptions:
         val: The share of each class to validate on. The rest is for testing.
         seed: The seed of the split.
         index: Which split to take, where a graph has several of its own.
+        per_class: Train on this many nodes of each class, in place of the share. This split is
+            drawn even for a graph that has its own.
     """
 
     train: float = 0.6
     val: float = 0.2
     seed: int = 0
     index: int = 0
+    per_class: int | None = None
 
     def __post_init__(self) -> None:
         require_range("split.val", self.val, 0, 1)
         require_range("split.seed", self.seed, 0)
         require_range("split.index", self.index, 0)
-        if not (self.train > 0 and self.train + self.val <= 1 + 1e-9):
+        if self.per_class is not None:
+            require_range("split.per_class", self.per_class, 1)
+        elif not (self.train > 0 and self.train + self.val <= 1 + 1e-9):
             raise InputError(
                 f"split.train is {self.train} and split.val is {self.val}; give a training share "
                 "above 0, and shares that add up to 1 at most."
@@ -70,9 +75,14 @@ def stratified_split(y: Tensor, options: SplitOptions) -> dict[Split, Tensor]:
     sizes = np.unique(labels[nodes], return_counts=True)[1]
     rank = np.arange(len(nodes)) - np.repeat(sizes.cumsum() - sizes, sizes)
 
-    def among_first(share: float) -> np.ndarray:
-        return rank < np.repeat(np.rint(share * sizes).clip(min=1), sizes)
+    def among_first(counts: np.ndarray) -> np.ndarray:
+        return rank < np.repeat(np.rint(counts).clip(min=1), sizes)
 
-    train, seen = among_first(options.train), among_first(options.train + options.val)
+    if options.per_class is None:
+        train = among_first(options.train * sizes)
+        seen = among_first((options.train + options.val) * sizes)
+    else:
+        train = rank < options.per_class
+        seen = among_first(options.per_class + options.val * sizes)
     masks: dict[Split, np.ndarray] = {"train": train, "val": seen & ~train, "test": ~seen}
     return {name: torch.from_numpy(np.sort(nodes[mask])) for name, mask in masks.items()}

@@ -12,7 +12,7 @@ from d2gcn_pl.atomic import replacing
 from d2gcn_pl.errors import InputError
 
 FORMAT_KEY = "d2gcn"
-FORMAT_VERSION = 2  # of checkpoints and of run configs
+FORMAT_VERSION = 3  # of checkpoints and of run configs
 
 
 def fill_added_settings(model: Any, version: int) -> None:

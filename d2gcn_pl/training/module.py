@@ -14,7 +14,7 @@ from torch import Tensor
 from d2gcn_pl.data.batch import Batch
 from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.errors import InputError, require_range
-from d2gcn_pl.graph import Graph
+from d2gcn_pl.graph import Graph, Split
 from d2gcn_pl.nn import D2GCN
 from d2gcn_pl.nn.stack import Stack, default_input_dropout, last
 from d2gcn_pl.training.checkpoint_format import (
@@ -282,7 +282,7 @@ class D2GCNModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[FORMAT_KEY] = {
             "version": FORMAT_VERSION,
-            "provenance": vars(self.provenance),
+            "provenance": self.provenance and self.provenance.state(),
             "precision": self.trainer.precision,
             "best": vars(self.best),
             "can_overfit": self._can_overfit,
@@ -292,7 +292,7 @@ class D2GCNModule(LightningModule):
         own = own_part(checkpoint)
         fill_added_settings(self.hparams, own["version"])
         self._can_overfit = own["version"] == 1 or own["can_overfit"]
-        self.provenance, self.best = Provenance(**own["provenance"]), BestEpoch(**own["best"])
+        self.provenance, self.best = Provenance.read(checkpoint), BestEpoch(**own["best"])
         if self._trainer is None:
             return
         # Lightning restores a checkpoint only after setup, and leaves the settings as they are.
@@ -304,7 +304,9 @@ class D2GCNModule(LightningModule):
                 )
         if self.trainer.state.fn != "fit":
             self._match_graph()
-        elif self.provenance.fingerprint != self.data.graph.fingerprint:
+        elif (known := self.provenance).is_of(self.data.graph):
+            self.provenance = Provenance.of(self.data.graph, len(self.class_names), known)
+        else:
             raise InputError(
                 "The graph has changed since the checkpoint was written, so training cannot go on "
                 "from it; restore the graph, or choose another --trainer.default_root_dir."
@@ -328,9 +330,10 @@ class D2GCNModule(LightningModule):
         if known is not None:
             known.check_features(graph)
         if known is None or stage == "fit":
-            self.provenance = Provenance.of(graph, classes)
+            self.provenance = Provenance.of(graph, classes, known)
         elif stage != "predict":
-            known.check_scoring(graph, "test" if stage == "test" else "val")
+            split: Split = "test" if stage == "test" else "val"
+            self.data.scored[split] = known.nodes_to_score(graph, split)
         return graph
 
     def _build(self) -> None:

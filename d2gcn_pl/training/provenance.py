@@ -10,6 +10,7 @@ from torch import Tensor
 from d2gcn_pl.data.transforms import NORMALIZED
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import UNLABELLED, Graph, Split
+from d2gcn_pl.training.checkpoint_format import own_part
 
 _REMEMBERED_NODES = 256
 _SAME_GRAPH_SHARE = 0.9  # of them, found with the same id and label
@@ -32,11 +33,27 @@ class Provenance:
     trained_nodes: list[int]
 
     @classmethod
-    def of(cls, graph: Graph, num_classes: int) -> Self:
+    def of(cls, graph: Graph, num_classes: int, earlier: Self | None = None) -> Self:
+        """For a fit on ``graph``, of a model that may have been trained ``earlier``."""
         names = [*graph.class_names, *map(str, range(graph.num_classes, num_classes))]
         train = graph.splits["train"]
         sample = train[:: len(train) // _REMEMBERED_NODES + 1]
         return cls(names, graph.schema, graph.fingerprint, _digests(graph, sample))
+
+    @classmethod
+    def read(cls, checkpoint: dict[str, Any]) -> Self:
+        return cls(**own_part(checkpoint)["provenance"])
+
+    def state(self) -> dict[str, Any]:
+        return vars(self)
+
+    def is_of(self, graph: Graph) -> bool:
+        """Whether ``graph`` is, unchanged, the one that the model learned on."""
+        return graph.fingerprint == self.fingerprint
+
+    def nodes_to_score(self, graph: Graph, split: Split) -> Tensor:
+        self.check_scoring(graph, split)
+        return graph.splits[split]
 
     def check_features(self, graph: Graph) -> None:
         """Equal widths mean little if only one side's columns went through fitted scalers."""

@@ -25,7 +25,7 @@ RUN = "--trainer.default_root_dir=run"
         ("--data.negatives.pool_size=65", "pool_size is 65; it must be between 1 and 64"),
         ("--data.split.train=2", "split.train"),
         ("--config=missing.yaml", "missing.yaml"),
-        ("--format_version=3", "format_version"),
+        ("--format_version=4", "format_version"),
         ("--trainer.devices=2", "set --data.batch_size"),
         ("--trainer.accelerator=abacus", "abacus"),
         ("--model.lr=1e30", "diverged; lower model.lr"),
