@@ -13,6 +13,7 @@ from torch import Tensor
 
 from d2gcn_kernels import Features
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.hashing import hash_ids
 
 MAX_NODES = 2**31 - 1
 MAX_CLASSES = 10_000
@@ -43,6 +44,7 @@ class Adjacency:
         values = kept if weight is None else weight.float().numpy(force=True) * kept
         matrix = sp.csr_array((values, (source, target)), shape=(num_nodes, num_nodes))
         matrix = matrix.maximum(matrix.T)  # which also drops the zeros left by self-loops
+        matrix.sort_indices()
         return cls(
             torch.from_numpy(matrix.indptr).long(),
             torch.from_numpy(matrix.indices).int(),
@@ -103,6 +105,11 @@ class Graph:
     def nonnegative(self) -> bool:
         """Whether no feature is below zero. A store knows without a scan."""
         return Features(self.x).nonnegative
+
+    @cached_property
+    def keys(self) -> Tensor | None:
+        """A stable int64 hash of each node's id as text, or None if the graph has no ids."""
+        return None if self.ids is None else hash_ids(self.ids)
 
     @cached_property
     def fingerprint(self) -> int:
