@@ -5,6 +5,7 @@ from torch import Tensor
 
 from d2gcn_kernels import Features
 from d2gcn_pl.graph import Adjacency, check_features
+from d2gcn_pl.negatives.device import drawing_device
 from d2gcn_pl.negatives.dpp import DPPSampler
 from d2gcn_pl.negatives.metropolis import MetropolisSampler
 from d2gcn_pl.negatives.pagerank import PageRankSampler
@@ -26,6 +27,8 @@ def draw_negatives(
 ) -> Tensor:
     """Draw negatives for every node of a graph.
 
+    They are drawn on the GPU that holds ``x`` if Triton runs there, and otherwise on the CPU.
+
     Args:
         edge_index: ``[2, E]``. An edge in either direction makes two nodes neighbours.
         x: ``[N, F]`` features or hidden states, dense or sparse.
@@ -35,7 +38,8 @@ def draw_negatives(
     Returns:
         ``[2, M]`` on the device of ``x``: row 0 is the negative, and row 1 the node that drew it.
     """
-    x = x if x.layout == torch.strided else x.to_sparse_csr()
-    check_features(x.detach(), len(x))
-    graph = Adjacency.from_edges(edge_index, len(x))
-    return (sampler or DPPSampler()).draw(graph, Features(x), seed).edge_index()
+    rows = x.detach().to(drawing_device(x.device))
+    rows = rows if rows.layout == torch.strided else rows.to_sparse_csr()
+    check_features(rows, len(rows))
+    graph = Adjacency.from_edges(edge_index, len(rows))
+    return (sampler or DPPSampler()).draw(graph, Features(rows), seed).edge_index().to(x.device)

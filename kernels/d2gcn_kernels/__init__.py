@@ -4,6 +4,7 @@ Shapes use one set of letters: B problems of at most n items, of which k are dra
 with F features. An operation loads its compiler on first use.
 """
 
+from d2gcn_kernels.availability import triton_problem
 from d2gcn_kernels.cosine import Features, cosine_kernel
 from d2gcn_kernels.determinant import logdet
 from d2gcn_kernels.dpp import sample_k_dpp
@@ -18,4 +19,5 @@ __all__ = [
     "sample_k_dpp",
     "sample_pools",
     "sample_strangers",
+    "triton_problem",
 ]

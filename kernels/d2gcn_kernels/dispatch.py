@@ -9,6 +9,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from d2gcn_kernels.availability import triton_problem
+
 Backend = Literal["auto", "triton", "cpu"]
 MAX_TRITON_SIZE = 64
 
@@ -23,6 +25,8 @@ def implementation(operation: str, backend: Backend, device: torch.device, n: in
         return import_module(f"{operation}.cpu")
     if backend != "triton":
         raise ValueError(f"backend is {backend!r}; choose 'auto', 'triton' or 'cpu'.")
+    if device.type == "cuda" and (problem := triton_problem(device)):
+        raise RuntimeError(f"The triton back end cannot run, as {problem}; use the CPU.")
     if find_spec("triton") is None:
         raise RuntimeError("The triton back end needs the triton package; install it.")
     if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
