@@ -5,6 +5,7 @@ from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc
 
 from d2gcn_pl.ranks import Ranks
+from d2gcn_pl.training.float64 import float64_device
 
 
 class Scores:
@@ -15,7 +16,8 @@ class Scores:
     """
 
     def __init__(self, logits: Tensor, y: Tensor, ranks: Ranks) -> None:
-        classes = logits.shape[1]
+        classes, device = logits.shape[1], float64_device(logits.device)
+        logits, y = logits.to(device), y.to(device)
         pairs = torch.bincount(y * classes + logits.argmax(1), minlength=classes**2)
         self.confusion = ranks.total(pairs).view(classes, classes).cpu()
         loss = torch.nn.functional.cross_entropy(logits.double(), y, reduction="sum")

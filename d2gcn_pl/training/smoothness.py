@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.ranks import ALONE, Ranks
+from d2gcn_pl.training.float64 import float64_device
 
 CHUNK_ROWS = 2**13
 _GRID = 2**12  # unit vectors in one cell are as close as float32 cosines can tell
@@ -21,9 +22,9 @@ def mad(x: Tensor, ranks: Ranks = ALONE) -> float:
         x: ``[N, C]``.
         ranks: if several processes each hold some of the rows.
     """
-    generator = torch.Generator().manual_seed(0)
-    mixers = torch.randint(-(2**63), 2**63 - 1, x.shape[1:], generator=generator).to(x.device)
-    total = torch.zeros(x.shape[1], dtype=torch.float64, device=x.device)
+    device, generator = float64_device(x.device), torch.Generator().manual_seed(0)
+    mixers = torch.randint(-(2**63), 2**63 - 1, x.shape[1:], generator=generator).to(device)
+    total = torch.zeros(x.shape[1], dtype=torch.float64, device=device)
     hashes = []
     for unit in _unit_chunks(x):
         total += unit.sum(0)
@@ -31,7 +32,7 @@ def mad(x: Tensor, ranks: Ranks = ALONE) -> float:
     total, own = ranks.total(total), torch.cat(hashes)
     everyones = ranks.concatenate(own).sort().values
 
-    sums = torch.zeros(2, dtype=torch.float64, device=x.device)
+    sums = torch.zeros(2, dtype=torch.float64, device=device)
     for unit, cell in zip(_unit_chunks(x), hashes, strict=True):
         is_zero = ~unit.any(1)
         same = torch.searchsorted(everyones, cell, right=True) - torch.searchsorted(everyones, cell)
@@ -47,9 +48,8 @@ def effective_rank(x: Tensor, ranks: Ranks = ALONE) -> float:
 
     It runs from 1, for rows on one line, to the number of columns; a zero matrix has 0.
     """
-    gram = torch.zeros(x.shape[1], x.shape[1], dtype=torch.float64, device=x.device)
-    for rows in x.detach().split(CHUNK_ROWS):
-        rows = rows.double()
+    gram = torch.zeros(x.shape[1], x.shape[1], dtype=torch.float64, device=float64_device(x.device))
+    for rows in _float64_chunks(x):
         gram += rows.T @ rows
     singular = torch.linalg.eigvalsh(ranks.total(gram).cpu()).clamp(min=0).sqrt()
     if not singular.any():
@@ -57,6 +57,11 @@ def effective_rank(x: Tensor, ranks: Ranks = ALONE) -> float:
     return float(torch.special.entr(singular / singular.sum()).sum().exp())
 
 
-def _unit_chunks(x: Tensor) -> Iterator[Tensor]:
+def _float64_chunks(x: Tensor) -> Iterator[Tensor]:
     for rows in x.detach().split(CHUNK_ROWS):
-        yield torch.nn.functional.normalize(rows.double(), eps=1e-300)
+        yield rows.to(float64_device(x.device)).double()
+
+
+def _unit_chunks(x: Tensor) -> Iterator[Tensor]:
+    for rows in _float64_chunks(x):
+        yield torch.nn.functional.normalize(rows, eps=1e-300)
