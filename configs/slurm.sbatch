@@ -10,13 +10,15 @@
 #SBATCH --time=04:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append
-# Leave time for one evaluation and a checkpoint before the limit.
+# Leave time for two evaluations and a checkpoint before the limit.
 #SBATCH --signal=USR1@300
 set -euo pipefail
 
 RUN=${RUN:-runs/minibatch}
 
-srun --kill-on-bad-exit=1 .venv/bin/python -m d2gcn_pl fit \
+# Some versions of srun do not inherit the job's CPUs for each task.
+srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    .venv/bin/python -m d2gcn_pl fit \
     --config configs/minibatch.yaml \
     --data.num_workers 4 \
     --trainer.devices "$SLURM_NTASKS_PER_NODE" \

@@ -20,13 +20,22 @@ COMMANDS = {
     "convert": ("convert", "write a graph as a memory-mapped store"),
     "sweep": ("sweep", "train a grid of settings over seeds, and compare them"),
 }
-_SECONDS_FOR_RANK_ZERO = 10
+_SECONDS_FOR_RANK_ZERO = 10  # to load the libraries, and to find the same mistake
+_SECONDS_ONCE_CONNECTED = 1  # from then on the ranks run in step
 
 
 def _is_lightnings_refusal(error: Exception) -> bool:
     """Lightning checks many trainer settings late, and raises a built-in error with a message."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return "pytorch_lightning" in Path(frame.filename).parts and str(frame.line).startswith("raise")
+
+
+def _has_other_ranks() -> bool:
+    """Whether this process is connected to other ranks. It imports nothing."""
+    dist = sys.modules.get("torch.distributed")
+    return bool(
+        dist and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
+    )
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -45,12 +54,32 @@ def main(argv: list[str] | None = None) -> int:
     try:
         return startup.call(f"d2gcn_pl.cli.{COMMANDS[command][0]}", "main", command, argv[1:]) or 0
     except KeyboardInterrupt:
-        return 130
-    except Exception as error:
-        # Rank 0 usually has the same error or its cause, and its exit ends the other ranks.
-        if any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID")):
-            time.sleep(_SECONDS_FOR_RANK_ZERO)
-        if not isinstance(error, InputError | OSError) and not _is_lightnings_refusal(error):
+        status = 130
+    except SystemExit as error:  # Lightning's answer to Ctrl-C, or a callback's
+        if not _has_other_ranks():
             raise
+        if isinstance(error.code, str):
+            print(error.code, file=sys.stderr)
+        status = error.code if isinstance(error.code, int) and error.code else 1
+    except Exception as error:
+        _report(error)
+        status = 1
+    if _has_other_ranks():
+        # At a normal exit Lightning destroys NCCL's process group, which waits for the other ranks
+        # while they wait for this one. Their launcher ends them only once this process is gone.
+        startup.exit_now(status)
+    return status
+
+
+def _report(error: Exception) -> None:
+    """Print bad input as one line, and anything else with its traceback."""
+    connected = _has_other_ranks()
+    # Rank 0 usually has the same error or its cause, and its exit ends the other ranks.
+    if any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID")):
+        time.sleep(_SECONDS_ONCE_CONNECTED if connected else _SECONDS_FOR_RANK_ZERO)
+    if isinstance(error, InputError | OSError) or _is_lightnings_refusal(error):
         print("error:", " ".join(str(error).split()), file=sys.stderr)
-        return 1
+    elif connected:
+        traceback.print_exception(error)
+    else:
+        raise error

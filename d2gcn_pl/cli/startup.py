@@ -7,7 +7,7 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 
 def use_huge_pages() -> None:
@@ -35,6 +35,14 @@ def call(module: str, function: str, *args: Any) -> Any:
             gc.freeze()
             gc.enable()
     return getattr(sys.modules[module], function)(*args)
+
+
+def exit_now(status: int) -> NoReturn:
+    """End the process with its files flushed, but without running any exit handler."""
+    try:
+        _end_quietly()
+    finally:
+        os._exit(status)
 
 
 def _end_quietly() -> None:
