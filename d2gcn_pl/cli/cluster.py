@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from typing import Any
 
 import joblib
 import torch
@@ -57,6 +58,23 @@ def check_launch(devices: int, nodes: int, environment: dict[str, str]) -> None:
         )
 
 
+def refuse_together(trainer: Trainer, refusal: str | None) -> None:
+    """Raise rank 0's ``refusal``, if it has one, on every rank, so that none waits for the others.
+
+    Every rank must call this. It starts and connects the ranks, as ``Trainer.fit`` would.
+    """
+    strategy: Any = trainer.strategy
+    if trainer.world_size > 1:
+        others_run = (
+            trainer.num_nodes > 1 or strategy.cluster_environment.creates_processes_externally
+        )
+        if others_run or refusal is None:
+            strategy.launcher.launch(strategy.setup_environment, trainer=trainer)
+            refusal = strategy.broadcast(refusal)
+    if refusal is not None:
+        raise InputError(refusal)
+
+
 def threads_for_rank(devices: int) -> int:
     """A rank's CPUs: SLURM's grant, or its share of those that affinity and cgroups allow."""
     allowed = joblib.cpu_count()
@@ -70,13 +88,19 @@ def leave(trainer: Trainer, reason: signal.Signals) -> int:
     """After a stop at a safe point: requeue if SLURM asked for that, and return the exit status."""
     if trainer.is_global_zero:
         print(f"Stopped by {reason.name}; run the same command to resume.", file=sys.stderr)
-        job = os.environ.get("SLURM_JOB_ID")
+        job = _slurm_job()
         if reason.name == "SIGUSR1" and job and shutil.which("scontrol"):
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             subprocess.run(["scontrol", "requeue", job], check=False)
     trainer.strategy.barrier()  # a launcher ends all ranks at the first exit
     # At any other status from a rank that Lightning started, its watcher kills rank 0.
     return 0 if _started_by_lightning(trainer) else 128 + reason
+
+
+def _slurm_job() -> str | None:
+    """This job's name for ``scontrol``. In an array, ``SLURM_JOB_ID`` may name all of its tasks."""
+    array, task = (os.environ.get(f"SLURM_ARRAY_{name}_ID") for name in ("JOB", "TASK"))
+    return f"{array}_{task}" if array and task else os.environ.get("SLURM_JOB_ID")
 
 
 def _started_by_lightning(trainer: Trainer) -> bool:

@@ -1,5 +1,6 @@
 """Flags and configs, parsed by LightningCLI into a trainer, a model and a data module."""
 
+import copy
 import difflib
 import logging
 import re
@@ -167,6 +168,12 @@ class Command(LightningCLI):
         """Every setting, as plain data."""
         return yaml.safe_load(self.parser.dump(config or self.config, skip_unset=False))
 
+    def completed(self, saved: dict[str, Any]) -> dict[str, Any]:
+        """A stored run's settings, with those that it lacks set as the run was trained."""
+        config = self.parser.parse_object(copy.deepcopy(saved))
+        fill_added_settings(config.model, config.format_version)
+        return self.settings(config)
+
     def build_trainer(
         self, callbacks: list[Callback], io: CheckpointIO, **defaults: Any
     ) -> Trainer:
@@ -200,8 +207,8 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
-    """The dotted keys of ``old`` whose values differ in ``new``, with both values."""
+    """The dotted keys whose values differ, with both values. A missing key counts as null."""
     if isinstance(old, dict) and isinstance(new, dict):
-        changes = (differences(old[k], new.get(k), f"{key}.{k}".lstrip(".")) for k in old)
+        changes = (differences(old.get(k), new.get(k), f"{key}.{k}".lstrip(".")) for k in old | new)
         return {key: pair for change in changes for key, pair in change.items()}
     return {} if old == new else {key: (old, new)}

@@ -3,14 +3,20 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from d2gcn_pl.atomic import write_text
+from d2gcn_pl.cli.locks import locked
 from d2gcn_pl.cli.parser import differences
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.training.checkpoint_format import read_checkpoint
+from d2gcn_pl.training.provenance import Provenance
 
 Settings = dict[str, Any]
 
@@ -22,6 +28,7 @@ FREE_TO_CHANGE = (
     "trainer.enable_progress_bar",
     "trainer.max_time",
 )
+ELSEWHERE = "choose another --trainer.default_root_dir"
 
 
 class RunFolder:
@@ -29,7 +36,9 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.config = self.path / "config.yaml"
         self.metrics = self.path / "metrics.json"
+        self.inputs = self.path / "inputs.json"  # digests of what the results were computed from
         self.checkpoints = self.path / "checkpoints"
+        self.best = self.checkpoints / "best.ckpt"
         self.last = self.checkpoints / "last.ckpt"
 
     @classmethod
@@ -41,18 +50,38 @@ class RunFolder:
         name = re.sub(r"\W+", "_", Path(settings["data"]["graph"]).name.lower())
         return cls(Path("runs", f"{name}-{digest[:8]}"))
 
-    def check_same_run(self, settings: Settings) -> None:
-        """Refuse settings that would make the results here a mix of two runs."""
-        if not self.metrics.exists() and not any(self.checkpoints.glob("[!.]*.ckpt")):
-            return
-        elsewhere = "choose another --trainer.default_root_dir"
+    def locked(self, wait: float = 0) -> AbstractContextManager[None]:
+        """Keep other processes from writing here."""
+        return locked(self.path / ".lock", wait)
+
+    @property
+    def has_checkpoints(self) -> bool:
+        return any(self.checkpoints.glob("[!.]*.ckpt"))
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether ``fit`` got to its end. ``test`` writes metrics too, but never ``epochs``."""
+        return "epochs" in self.read_metrics()
+
+    def check_same_run(
+        self, settings: Settings, graph: Graph, complete: Callable[[Settings], Settings]
+    ) -> None:
+        """Refuse settings or data that would make the results here a mix of two runs.
+
+        ``complete`` adds the settings that the saved config lacks.
+        """
+        if self.metrics.exists() or self.has_checkpoints:
+            self._check_settings(settings, complete)
+            self._check_graph(graph)
+
+    def _check_settings(self, settings: Settings, complete: Callable[[Settings], Settings]) -> None:
         try:
-            saved = dict(yaml.safe_load(self.config.read_text(encoding="utf-8")))
+            saved = complete(dict(yaml.safe_load(self.config.read_text(encoding="utf-8"))))
         except (FileNotFoundError, yaml.YAMLError, TypeError, ValueError) as error:
             raise InputError(
-                f"{self.path} holds results but no readable config.yaml; {elsewhere}."
+                f"{self.path} holds results but no readable config.yaml; {ELSEWHERE}."
             ) from error
-        free = set(FREE_TO_CHANGE)
+        free = {*FREE_TO_CHANGE, "ckpt_path", "format_version"}
         if self.last.exists():
             free.add("data.graph")  # it may move, as the checkpoint knows its contents
         changes = [
@@ -63,7 +92,25 @@ class RunFolder:
         if changes:
             raise InputError(
                 f"{self.path} holds a run with other settings: {', '.join(changes)}; restore them "
-                f"to resume it (add --config {self.config}), or {elsewhere}."
+                f"to resume it (add --config {self.config}), or {ELSEWHERE}."
+            )
+
+    def _check_graph(self, graph: Graph) -> None:
+        if self.last.exists():
+            return  # the model checks the graph as it resumes
+        if (recorded := self.read_inputs().get("graph")) is not None:
+            same = recorded == graph.fingerprint
+        elif self.best.exists():
+            same = Provenance.read(read_checkpoint(self.best)).is_of(graph)
+        else:
+            raise InputError(
+                f"{self.path} holds results but no record of their graph, which may have changed; "
+                f"{ELSEWHERE}."
+            )
+        if not same:
+            raise InputError(
+                f"The graph has changed since the run in {self.path} was trained; restore the "
+                f"graph, or {ELSEWHERE}."
             )
 
     def starting_point(self, named: str | None) -> Path | None:
@@ -82,22 +129,43 @@ class RunFolder:
             )
         return self.last
 
-    def write_config(self, settings: Settings) -> None:
+    def describe_run(self, settings: Settings, fingerprint: int) -> None:
+        """Write the run's settings and its graph's fingerprint."""
+        self.write_inputs({"graph": fingerprint})
         settings = {key: value for key, value in settings.items() if key != "ckpt_path"}
         write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
         for leftover in self.checkpoints.glob(".partial-*"):  # of a process killed while writing
             leftover.unlink()
 
+    def read_inputs(self) -> dict[str, Any]:
+        return _read_json(self.inputs)
+
+    def write_inputs(self, digests: dict[str, Any]) -> None:
+        _write_json(self.inputs, digests)
+
+    def read_metrics(self) -> dict[str, float]:
+        return _read_json(self.metrics)
+
     def record(self, figures: dict[str, float]) -> dict[str, float]:
-        """Add ``figures`` to metrics.json, and return all that it holds."""
-        try:
-            figures = json.loads(self.metrics.read_text(encoding="utf-8")) | figures
-        except FileNotFoundError:
-            pass
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{self.metrics} is not a file of metrics; move it away.") from error
-        write_text(self.metrics, json.dumps(figures, indent=2, ensure_ascii=False) + "\n")
+        """Add ``figures`` to metrics.json, drop another epoch's, and return all that it holds."""
+        earlier = self.read_metrics()
+        if earlier.get("best_epoch") == figures.get("best_epoch"):
+            figures = earlier | figures
+        _write_json(self.metrics, figures)
         return figures
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return {} | json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        return {}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is not a run's file; move it away.") from error
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
 def _longer(old: int | None, new: int | None) -> bool:

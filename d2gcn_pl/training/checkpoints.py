@@ -3,6 +3,8 @@
 import copy
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -38,10 +40,28 @@ class Resumable(Checkpoint):
 
     def __init__(self, folder: str | Path | None) -> None:
         self.folder = None if folder is None else Path(folder)
-        self._signal = 0
+        self._signals: set[int] = set()
         self._due = 0.0
         self._best_step = -1
         self._unwritten_best: dict[str, Any] | None = None
+        self._defers = False
+
+    @contextmanager
+    def deferring_signals(self) -> Iterator[None]:
+        """Within the block, a signal outside training waits for :meth:`stop_if_signalled`."""
+        handlers = {number: signal.signal(number, self._note_signal) for number in STOP_SIGNALS}
+        self._defers = True
+        try:
+            yield
+        finally:
+            self._defers = False
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+    def stop_if_signalled(self, module: D2GCNModule) -> None:
+        """Raise :class:`Stopped` if any rank has had a signal. Every rank must call this."""
+        if number := self._vote(module)[1]:
+            raise Stopped(number)
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self._best_step = module.best.step
@@ -96,9 +116,9 @@ class Resumable(Checkpoint):
         checkpoint.get("callbacks", {}).pop("Timer", None)  # max_time counts from each start
 
     def on_test_start(self, trainer: Trainer, module: Any) -> None:
-        """Evaluation has nothing to save, so a signal ends it at once."""
+        """Evaluation has nothing to save, so a signal ends it at once, unless it is deferred."""
         for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, self._note_signal if self._defers else signal.SIG_DFL)
 
     def on_predict_start(self, trainer: Trainer, module: Any) -> None:
         self.on_test_start(trainer, module)
@@ -108,22 +128,27 @@ class Resumable(Checkpoint):
             self.on_test_start(trainer, module)
 
     def _note_signal(self, number: int, frame: FrameType | None) -> None:
-        self._signal = number
+        self._signals.add(number)
+
+    def _vote(self, module: D2GCNModule, due: bool = False) -> tuple[bool, int]:
+        """Whether a checkpoint is ``due`` on any rank, and a signal that any has had, or 0."""
+        votes = [due, *(number in self._signals for number in STOP_SIGNALS)]
+        anyone, *counts = module.data.ranks.total(torch.tensor(votes, dtype=torch.int32)).tolist()
+        received = (number for number, count in zip(STOP_SIGNALS, counts, strict=True) if count)
+        return bool(anyone), next(received, 0)
 
     def _safe_point(self, trainer: Trainer, module: D2GCNModule, final: bool = False) -> None:
         """All ranks agree here on whether to save and whether to stop."""
         start = time.monotonic()
-        votes = [start >= self._due, *(self._signal == number for number in STOP_SIGNALS)]
-        due, *signalled = module.data.ranks.total(torch.tensor(votes, dtype=torch.int32)).tolist()
-        if final or due or any(signalled):
+        due, number = self._vote(module, start >= self._due)
+        if final or due or number:
             if module.best.weights is None:  # no validation has chosen, so the latest is the best
                 self._save(trainer, "best")
             self._write_best(trainer)
             self._save(trainer, "last")
             self._due = start + (time.monotonic() - start) / _COST_SHARE
-        for number, received in zip(STOP_SIGNALS, signalled, strict=True):
-            if received:
-                raise Stopped(number)
+        if number:
+            raise Stopped(number)
 
     def _write_best(self, trainer: Trainer) -> None:
         checkpoint, self._unwritten_best = self._unwritten_best, None

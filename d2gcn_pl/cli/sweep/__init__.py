@@ -2,23 +2,26 @@
 
 import argparse
 import os
+import signal
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import FrameType
 
 import torch
-from filelock import FileLock
 from tqdm import tqdm
 
 from d2gcn_pl.cli.cluster import threads_for_rank
 from d2gcn_pl.cli.config_files import SHIPPED_HELP
+from d2gcn_pl.cli.locks import FOREVER, locked
 from d2gcn_pl.cli.main import COMMANDS
 from d2gcn_pl.cli.sweep.grid import Sweep
 from d2gcn_pl.cli.sweep.report import write_report
 from d2gcn_pl.cli.sweep.shards import own_shard
-from d2gcn_pl.cli.sweep.trials import Plan, Trial, plan
+from d2gcn_pl.cli.sweep.trials import Fingerprints, Plan, Trial, plan
 from d2gcn_pl.cli.sweep.workers import run_trials
 from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.training.checkpoints import Stopped
 
 _MOST_DEFAULT_WORKERS = 8  # each holds its own libraries and graph
 
@@ -31,9 +34,17 @@ def main(name: str, args: list[str]) -> int:
     sweeps = [Sweep.read(path, flags) for path in options.sweeps]
     if len({sweep.name for sweep in sweeps}) < len(sweeps):
         raise InputError("Two sweeps have one file name, which their reports take; rename one.")
-    plans = [plan(sweep, output) for sweep in sweeps]
-    failures = 0 if options.report_only else _train(plans, shard, options.workers)
-    with FileLock(output / ".report.lock"):  # so the last shard to finish writes last
+    fingerprints = Fingerprints()
+    plans = [plan(sweep, output, fingerprints) for sweep in sweeps]
+    handler = signal.signal(signal.SIGTERM, _stop)
+    try:
+        failures = 0 if options.report_only else _train(plans, shard, options.workers)
+    except Stopped as stop:
+        print(f"Stopped by {stop.signal.name}; run the same command to resume.", file=sys.stderr)
+        return 128 + stop.signal
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    with locked(output / ".report.lock", FOREVER):  # so the last shard to finish writes last
         for sweep, trials in zip(sweeps, plans, strict=True):
             print(write_report(sweep, trials, output))
     print(f"Tables and plots: {output}")
@@ -42,6 +53,12 @@ def main(name: str, args: list[str]) -> int:
             f"{failures} of the trials failed; run the same command to try them again."
         )
     return 0
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    """Unwind, so that the workers are stopped and waited for."""
+    signal.signal(number, signal.SIG_IGN)  # a second signal must not cut that short
+    raise Stopped(number)
 
 
 def _parser(name: str) -> argparse.ArgumentParser:

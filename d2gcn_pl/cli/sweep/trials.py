@@ -1,8 +1,8 @@
-"""Trials: runs of ``fit``, each in a folder that is named after all of its settings."""
+"""Trials: runs of ``fit``, each in a folder that is named after its settings and its graph."""
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +12,8 @@ from d2gcn_pl.atomic import write_text
 from d2gcn_pl.cli.parser import Command
 from d2gcn_pl.cli.run_folder import FREE_TO_CHANGE, RunFolder, Settings
 from d2gcn_pl.cli.sweep.grid import Cell, Sweep
+from d2gcn_pl.data.module import GraphDataModule
+from d2gcn_pl.data.sources import Source
 from d2gcn_pl.errors import InputError
 
 _NO_PART_OF_THE_NAME = {*FREE_TO_CHANGE, "seed_everything"} - {"ckpt_path", "trainer.max_time"}
@@ -19,10 +21,11 @@ _NO_PART_OF_THE_NAME = {*FREE_TO_CHANGE, "seed_everything"} - {"ckpt_path", "tra
 
 @dataclass(frozen=True)
 class Trial:
-    """One seed of one setting. Sweeps whose settings coincide have equal trials."""
+    """One seed of one setting on one graph. Sweeps that agree on those have equal trials."""
 
     config: Path
     seed: int
+    fingerprint: int
 
     @property
     def folder(self) -> Path:
@@ -44,24 +47,34 @@ class Trial:
 
     @property
     def status(self) -> Literal["finished", "failed", "waiting"]:
-        if RunFolder(self.folder).metrics.exists():
+        run = RunFolder(self.folder)
+        if run.is_finished and run.read_inputs().get("graph") == self.fingerprint:
             return "finished"
         return "failed" if self.error_file.exists() else "waiting"
 
     def figures(self) -> dict[str, float]:
         """A finished trial's metrics."""
-        path = RunFolder(self.folder).metrics
-        try:
-            return dict(json.loads(path.read_text(encoding="utf-8")))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{path} is not a file of metrics; delete its folder.") from error
+        return RunFolder(self.folder).read_metrics()
 
 
 Plan = list[tuple[Cell, Trial]]
 
 
-def plan(sweep: Sweep, output: Path) -> Plan:
-    """Parse every cell as ``fit`` would, so that a mistake shows before anything is trained.
+class Fingerprints:
+    """The fingerprints of the cells' graphs. Each distinct graph is loaded once, and not kept."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, int] = {}
+
+    def of(self, settings: Settings) -> int:
+        source = {field.name: settings["data"][field.name] for field in fields(Source)}
+        if (key := json.dumps(source, sort_keys=True)) not in self._known:
+            self._known[key] = GraphDataModule(**source).graph.fingerprint
+        return self._known[key]
+
+
+def plan(sweep: Sweep, output: Path, fingerprints: Fingerprints) -> Plan:
+    """Parse every cell and read its graph, so that a mistake shows before anything is trained.
 
     Each cell's full config is written under ``output/trials``.
     """
@@ -71,11 +84,13 @@ def plan(sweep: Sweep, output: Path) -> Plan:
             command = command or Command("fit", cell.flags)  # building a parser is slow
             settings = command.settings(command.parser.parse_args(cell.flags))
             _require_one_process(settings)
+            fingerprint = fingerprints.of(settings)
         except InputError as error:
             raise InputError(f"In the sweep {sweep.name}, at {cell.labels}: {error}") from error
-        config = output / "trials" / _digest(settings) / "config.yaml"
+        config = output / "trials" / _digest(settings, fingerprint) / "config.yaml"
         write_text(config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
-        trials += [(cell, Trial(config, sweep.first_seed + at)) for at in range(cell.seeds)]
+        seeds = range(sweep.first_seed, sweep.first_seed + cell.seeds)
+        trials += [(cell, Trial(config, seed, fingerprint)) for seed in seeds]
     return trials
 
 
@@ -85,10 +100,10 @@ def _require_one_process(settings: Settings) -> None:
         raise InputError("a trial runs on one device; set trainer.devices and num_nodes to 1.")
 
 
-def _digest(settings: Settings) -> str:
+def _digest(settings: Settings, fingerprint: int) -> str:
     dotted: Settings = {}
     for group, values in settings.items():
         is_group = isinstance(values, dict)
         dotted |= {f"{group}.{k}": v for k, v in values.items()} if is_group else {group: values}
     kept = {key: value for key, value in dotted.items() if key not in _NO_PART_OF_THE_NAME}
-    return hashlib.sha256(json.dumps(kept, sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps([kept, fingerprint], sort_keys=True).encode()).hexdigest()[:12]

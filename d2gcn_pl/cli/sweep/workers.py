@@ -4,7 +4,11 @@ import gc
 import io
 import logging
 import multiprocessing
+import os
+import signal
 import sys
+import threading
+import time
 import traceback
 from collections import deque
 from collections.abc import Generator
@@ -16,8 +20,13 @@ import torch
 from d2gcn_pl.atomic import write_text
 from d2gcn_pl.cli import startup
 from d2gcn_pl.cli.fit import Fit
+from d2gcn_pl.cli.locks import FOREVER, FolderInUse
+from d2gcn_pl.cli.run_folder import RunFolder
 from d2gcn_pl.cli.sweep.trials import Trial
+from d2gcn_pl.errors import InputError
 from d2gcn_pl.training.checkpoints import Stopped
+
+_SECONDS_TO_SAVE = 5  # that a worker gets once its sweep has died
 
 
 def run_trials(
@@ -25,20 +34,22 @@ def run_trials(
 ) -> Generator[tuple[Trial, str | None], None, None]:
     """Yield each trial as it ends, with what went wrong, if anything.
 
-    A worker that dies, as when memory runs out, costs its one trial and is replaced.
+    A worker that dies, as when memory runs out, costs its one trial and is replaced. A trial
+    that another process is running goes to the back of the queue, and is then waited for.
     """
     waiting = deque(trials)
+    postponed: set[Trial] = set()
     busy: dict[Connection, tuple[_Worker, Trial]] = {}
     idle: list[_Worker] = []
     try:
         while waiting or busy:
             while waiting and len(busy) < workers:
-                is_first = len(waiting) == len(trials)
+                is_first = len(waiting) == len(trials) and not postponed
                 worker = idle.pop() if idle else _Worker(threads, is_first)
                 trial = waiting.popleft()
                 busy[worker.pipe] = worker, trial
                 with suppress(ConnectionError):  # reading will find that it has died
-                    worker.pipe.send(trial)
+                    worker.pipe.send((trial, FOREVER if trial in postponed else 0))
             pipe = wait(list(busy))[0]
             assert isinstance(pipe, Connection)
             worker, trial = busy.pop(pipe)
@@ -48,7 +59,12 @@ def run_trials(
             except (EOFError, ConnectionError):
                 problem = f"Its process ended with status {worker.close()}."
                 write_text(trial.error_file, problem + "\n")
-            yield trial, problem
+            if isinstance(problem, FolderInUse):
+                print(f"Another process is running {trial.folder}.", file=sys.stderr)
+                postponed.add(trial)
+                waiting.append(trial)
+            else:
+                yield trial, problem
     finally:
         for worker, _ in busy.values():
             worker.process.terminate()  # at which a trial saves its checkpoint
@@ -75,6 +91,7 @@ class _Worker:
 
 def _serve(pipe: Connection, threads: int, is_first: bool) -> None:
     """Run trials until the sweep closes the pipe or dies, or a signal comes."""
+    threading.Thread(target=_end_with_sweep, daemon=True).start()
     torch.set_num_threads(min(threads, torch.get_num_threads()))
     handler = logging.StreamHandler() if is_first else logging.NullHandler()
     logging.getLogger("d2gcn_kernels").addHandler(handler)  # one worker tells of compiling, at once
@@ -82,7 +99,7 @@ def _serve(pipe: Connection, threads: int, is_first: bool) -> None:
     with suppress(EOFError, ConnectionError, KeyboardInterrupt, Stopped):
         while True:
             with redirect_stderr(io.StringIO()) as notes:
-                problem = _attempt(pipe.recv())
+                problem = _attempt_alone(*pipe.recv())
             if notes.getvalue() not in said:
                 said.add(notes.getvalue())
                 print(notes.getvalue(), end="", file=sys.stderr, flush=True)
@@ -90,10 +107,35 @@ def _serve(pipe: Connection, threads: int, is_first: bool) -> None:
             gc.collect()  # a trainer is a cycle, which holds the graph
 
 
+def _end_with_sweep() -> None:
+    """When the sweep dies without stopping this worker, save a checkpoint if that is quick."""
+    sweep = multiprocessing.parent_process()
+    assert sweep is not None
+    sweep.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(_SECONDS_TO_SAVE)
+    os._exit(1)
+
+
+def _attempt_alone(trial: Trial, wait: float) -> str | FolderInUse | None:
+    """Run a trial under its folder's lock, unless another process has finished it by then."""
+    try:
+        with RunFolder(trial.folder).locked(wait):
+            return None if trial.status == "finished" else _attempt(trial)
+    except FolderInUse as error:
+        return error
+
+
 def _attempt(trial: Trial) -> str | None:
     trial.error_file.unlink(missing_ok=True)
     try:
-        Fit(trial.args).finish()
+        run = Fit(trial.args)
+        if run.fingerprint != trial.fingerprint:
+            raise InputError(
+                "The graph has changed since the sweep started; restore it to keep the finished "
+                "trials, or run the sweep again to train them all on the new data."
+            )
+        run.finish(has_lock=True)
     except Stopped:
         raise
     except Exception as error:

@@ -1,11 +1,12 @@
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
+from d2gcn_pl.cli.sweep import trials
 from d2gcn_pl.cli.sweep.grid import Sweep
 from d2gcn_pl.cli.sweep.shards import own_shard
-from d2gcn_pl.cli.sweep.trials import plan
 from d2gcn_pl.errors import InputError
 
 PAPER = Path(__file__).parents[3] / "configs" / "paper"
@@ -14,6 +15,11 @@ PAPER = Path(__file__).parents[3] / "configs" / "paper"
 def read(tmp_path, text, *flags):
     (tmp_path / "sweep.yaml").write_text(text)
     return Sweep.read(tmp_path / "sweep.yaml", flags)
+
+
+def plan(sweep, output):
+    """Plan without reading any graph."""
+    return trials.plan(sweep, output, Mock(of=lambda settings: 0))
 
 
 def settings_of(trial):
@@ -29,13 +35,13 @@ def test_options_beat_flags_which_beat_settings_which_beat_configs(tmp_path):
           base: {few: {config: base.yaml, seeds: 1}, many: {}}
         seeds: 2
     """
-    trials = plan(read(tmp_path, text, "--model.lr", "0.3", "--model.omega=0.3"), tmp_path)
-    assert [(cell.labels["base"], t.seed) for cell, t in trials] == [
+    planned = plan(read(tmp_path, text, "--model.lr", "0.3", "--model.omega=0.3"), tmp_path)
+    assert [(cell.labels["base"], t.seed) for cell, t in planned] == [
         ("few", 0),
         ("many", 0),
         ("many", 1),
     ]
-    model = settings_of(trials[0][1])["model"]
+    model = settings_of(planned[0][1])["model"]
     assert [model[key] for key in ("alpha", "theta", "lr", "omega")] == [0.1, 0.2, 0.3, 0.4]
 
 

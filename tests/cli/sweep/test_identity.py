@@ -1,5 +1,5 @@
 from d2gcn_pl.cli.sweep.grid import Sweep
-from d2gcn_pl.cli.sweep.trials import plan
+from tests.cli.sweep.test_grid import plan
 
 
 def test_cells_that_differ_only_in_their_graph_share_no_trial(tmp_path):

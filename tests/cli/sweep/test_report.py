@@ -26,11 +26,12 @@ def report(folder, accuracies, **sweep):
     sweep, plan = Sweep.read(folder / "study.yaml"), []
     for number, (cell, seeds) in enumerate(zip(sweep.cells, accuracies, strict=True)):
         for seed, pair in enumerate(seeds, sweep.first_seed):
-            trial = Trial(folder / "trials" / str(number) / "config.yaml", seed)
+            trial = Trial(folder / "trials" / str(number) / "config.yaml", seed, fingerprint=7)
             plan.append((cell, trial))
             if pair:
                 figures = dict(zip(("val/acc", "test/acc"), pair, strict=True))
-                write_text(trial.folder / "metrics.json", json.dumps(figures))
+                write_text(trial.folder / "metrics.json", json.dumps(figures | {"epochs": 1}))
+                write_text(trial.folder / "inputs.json", '{"graph": 7}')
     return write_report(sweep, plan, folder)
 
 
