@@ -1,9 +1,7 @@
 """Mini-batches of seed nodes, shared out among ranks."""
 
-import os
-import signal
-import threading
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 
 import torch
 from torch_geometric.data import Data
@@ -16,6 +14,7 @@ from d2gcn_pl.data.batch import MiniBatch
 from d2gcn_pl.data.draws import Draws
 from d2gcn_pl.data.neighbor_sampler import NeighborSampler
 from d2gcn_pl.data.rows import feature_rows
+from d2gcn_pl.data.workers import leave_signals_to_parent, start_method, stop_signals_blocked
 from d2gcn_pl.ranks import Ranks
 
 
@@ -51,7 +50,8 @@ class MiniBatches:
             batch_sampler=self.steps,
             num_workers=num_workers,
             persistent_workers=persistent_workers and num_workers > 0,
-            worker_init_fn=_leave_signals_to_parent,
+            worker_init_fn=leave_signals_to_parent,
+            multiprocessing_context=start_method() if num_workers else None,
         )
         self.loader.reads_features = self.device_x is None
 
@@ -72,7 +72,9 @@ class MiniBatches:
                 yield step[share.start : share.stop].tolist()
 
         self.steps.indices = indices
-        for step, batch in zip(steps, self.loader, strict=True):
+        with stop_signals_blocked() if self.loader.num_workers else nullcontext():
+            batches = iter(self.loader)  # which starts the workers
+        for step, batch in zip(steps, batches, strict=True):
             batch.size = len(step)
             if self.device_x is not None:
                 batch.x = self.device_x.index_select(0, send(batch.n_id, self.device_x.device))
@@ -102,18 +104,3 @@ class _Loader(NodeLoader):
         y = graph.y[out.node[: len(input_id)]]
         x = feature_rows(graph.x, out.node if self.reads_features else out.node[:0])
         return MiniBatch(out.node, x, blocks, y, len(y))
-
-
-def _leave_signals_to_parent(worker: int) -> None:
-    """Outlive a signal sent to the whole job, so that the rank can reach a safe point to stop."""
-    if not hasattr(signal, "sigwaitinfo"):
-        return
-    signals, parent = {signal.SIGTERM, signal.SIGUSR1}, os.getppid()
-    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
-
-    def obey_parent() -> None:
-        while signal.sigwaitinfo(signals).si_pid != parent:
-            pass
-        os._exit(0)
-
-    threading.Thread(target=obey_parent, daemon=True).start()
