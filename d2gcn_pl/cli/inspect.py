@@ -4,7 +4,13 @@ import torch
 
 from d2gcn_pl.cli.parser import Command
 from d2gcn_pl.data.report import describe
-from d2gcn_pl.training.memory import MINI_BATCH_FLAGS, full_batch_bytes, memory_bytes
+from d2gcn_pl.training.memory import (
+    MINI_BATCH_FLAGS,
+    SMALLER_MODEL,
+    full_batch_bytes,
+    memory_bytes,
+    weight_bytes,
+)
 
 _FULL_BATCH_NODES = 500_000  # past this, one update an epoch learns too slowly
 
@@ -24,6 +30,8 @@ def main(name: str, args: list[str]) -> None:
         advice = "No node has a training label, so this graph can be predicted on but not fitted."
     elif needed < 0.7 * available and graph.num_nodes <= _FULL_BATCH_NODES:
         advice = "Suggested: full-batch, which is the default."
+    elif weight_bytes(graph, model.as_dict()) >= 0.7 * available:
+        advice = f"Most of the memory goes to the model's weights, so {SMALLER_MODEL}."
     else:
         advice = f"Suggested: mini-batches, with {MINI_BATCH_FLAGS}"
     print(
