@@ -8,9 +8,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from d2gcn_pl.cli.parser import add_switch
 from d2gcn_pl.cli.restored import Restored
-from d2gcn_pl.data.files import source_files
 from d2gcn_pl.data.predictions import check_output, write_predictions
-from d2gcn_pl.data.store import is_store
 from d2gcn_pl.errors import InputError
 
 
@@ -18,7 +16,10 @@ class _Predict(Restored):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_arguments_to_parser(parser)
         parser.add_argument(
-            "--output", type=str, default="predictions.csv", help="A .csv or .parquet file."
+            "--output",
+            type=str,
+            default="predictions.csv",
+            help="A .csv or .parquet file. Only an earlier output of predict is replaced.",
         )
         add_switch(
             parser,
@@ -35,11 +36,6 @@ def main(name: str, args: list[str]) -> None:
         Path(command.config.output).expanduser(),
     )
     check_output(output)
-    source = Path(data.hparams["graph"])
-    from_files = source.is_absolute() and source.exists() and not is_store(source)
-    inputs = source_files(source, data.source.files) if from_files else []
-    if output.exists() and any(map(output.samefile, inputs)):
-        raise InputError(f"{output} is one of the graph's own files; choose another --output.")
     if command.config.trainer.limit_predict_batches == 0:
         raise InputError("trainer.limit_predict_batches is 0, so nothing would be predicted.")
     trainer = command.restore()

@@ -1,7 +1,9 @@
 """Predictions as a table under the user's own ids."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +19,14 @@ from d2gcn_pl.graph import Graph
 CELLS_A_CHUNK = 2**22
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
+_CSV_START = b'"id","label","p_'
+_RESAVED_CSV_START = rb'(\xef\xbb\xbf)?"?id"?([,;\t|])"?label"?\2"?p_'
+_BLOCK_BYTES = 2**22  # holds the header of the most classes that a graph may have
+_UNREADABLE = OSError, ValueError, pa.ArrowException
 
 
 def check_output(path: Path) -> None:
-    """Refuse a path that :func:`write_predictions` could not write."""
+    """Refuse a path that cannot be written, or whose file is not an earlier output."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file, such as {path / 'predictions.csv'}.")
     if path.suffix.lower() not in (".csv", ".parquet"):
@@ -28,6 +34,84 @@ def check_output(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {path}: {folder} is no writable folder; choose another.")
+    if path.exists() and not _can_replace(path):
+        raise InputError(
+            f"{path} exists and is not an unchanged file of predictions. It may be one of a "
+            "graph's own files, so choose another --output, or delete it yourself."
+        )
+
+
+def holds_predictions(path: Path) -> bool:
+    """Whether a file starts as :func:`write_predictions` writes, perhaps saved again or edited."""
+    try:
+        with closing(_batches(path)) as batches:
+            first = next(batches, None)
+            return first is not None and bool(_is_prediction(first).mean() > 0.5)
+    except _UNREADABLE:
+        return False
+
+
+def _can_replace(path: Path) -> bool:
+    """Whether a file is empty, or every row is still as :func:`write_predictions` wrote it."""
+    if not path.is_file():
+        return False
+    if path.stat().st_size == 0:
+        return True
+    if not holds_predictions(path):
+        return False
+    try:
+        if path.suffix.lower() == ".csv":
+            with path.open("rb") as file:
+                is_ours = file.read(len(_CSV_START)) == _CSV_START
+        else:
+            is_ours = set(parquet.read_schema(path).types) == {pa.string(), pa.float32()}
+        with closing(_batches(path)) as batches:
+            return is_ours and all(_is_prediction(batch).all() for batch in batches)
+    except _UNREADABLE:
+        return False
+
+
+def _batches(path: Path) -> Generator[pa.RecordBatch, None, None]:
+    """The labels and probabilities, or nothing if the columns are not those of predictions."""
+    if path.suffix.lower() == ".parquet":
+        if names := _scored_columns(parquet.read_schema(path).names):
+            with parquet.ParquetFile(path, read_dictionary=["label"]) as file:
+                yield from file.iter_batches(CELLS_A_CHUNK // len(names) + 1, columns=names)
+        return
+    with pa.input_stream(path) as stream:
+        start = re.match(_RESAVED_CSV_START, stream.read(64))
+    if start:
+        reading = csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES)
+        parsing = csv.ParseOptions(delimiter=start[2].decode(), newlines_in_values=True)
+        converting = csv.ConvertOptions(column_types={"id": pa.string(), "label": pa.string()})
+        with csv.open_csv(path, reading, parsing, converting) as reader:
+            names = _scored_columns(reader.schema.names)
+        if names:  # or a first block of only 0 and 1 would make the probabilities integers
+            types = dict.fromkeys(names, pa.float32()) | {"label": pa.string()}
+            converting = csv.ConvertOptions(column_types=types, include_columns=names)
+            with csv.open_csv(path, reading, parsing, converting) as reader:
+                yield from reader
+
+
+def _scored_columns(names: list[str]) -> list[str]:
+    """``label`` and each ``p_<class>``, if ``names`` is a header of predictions."""
+    classes = [name for name in names if name.startswith("p_")]
+    embeddings = [f"embedding_{i}" for i in range(len(names) - len(classes) - 2)]
+    return (
+        ["label", *classes] if classes and names == ["id", "label", *classes, *embeddings] else []
+    )
+
+
+def _is_prediction(batch: pa.RecordBatch) -> np.ndarray:
+    """Which rows have probabilities that add up to 1, and the likeliest class as their label."""
+    labels, *columns = batch.columns
+    probabilities = np.column_stack([column.cast(pa.float64()) for column in columns])
+    classes = pa.array([name.removeprefix("p_") for name in batch.schema.names[1:]])
+    spellings = pa.concat_arrays([classes, inert(classes)])
+    places = pc.index_in(labels, spellings).fill_null(-1).to_numpy()
+    chosen = probabilities[np.arange(len(places)), places % len(classes)]
+    adds_up = np.abs(probabilities.sum(1) - 1) < 0.01
+    return (places >= 0) & adds_up & (chosen == probabilities.max(1))
 
 
 def write_predictions(

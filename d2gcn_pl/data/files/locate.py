@@ -58,6 +58,12 @@ def locate(path: Path, options: FileOptions) -> dict[str, Path]:
     for role, file in found.items():
         if not file.is_file():
             raise InputError(f"There is no file {file}; correct {flag(role)}.")
+    for file in (path, *found.values()):
+        if _holds_predictions(file):
+            raise InputError(
+                f"{file} holds a model's predictions, not a graph's own data; name the table with "
+                "the true labels. To train on predicted labels, remove the p_ columns."
+            )
     if path.is_dir():
         return _search(folder, found)
     if "edges" in found:
@@ -67,7 +73,7 @@ def locate(path: Path, options: FileOptions) -> dict[str, Path]:
 
 
 def _search(folder: Path, found: dict[str, Path]) -> dict[str, Path]:
-    files = data_files(folder)
+    files = [file for file in data_files(folder) if not _holds_predictions(file)]
     for role, (formats, ranks) in _ROLES.items():
         free = [file for file in files if suffix(file) in formats and file not in found.values()]
         for words in ranks:
@@ -85,6 +91,12 @@ def _search(folder: Path, found: dict[str, Path]) -> dict[str, Path]:
     raise InputError(
         f"{folder} has no edge list; add edges.csv, or name the file with {flag('edges')}."
     )
+
+
+def _holds_predictions(file: Path) -> bool:
+    from d2gcn_pl.data.predictions import holds_predictions
+
+    return file.is_file() and holds_predictions(file)
 
 
 def _only(files: list[Path], what: str, remedy: str) -> Path:
