@@ -46,7 +46,7 @@ def build_graph(
         _check_named_columns(nodes, parts.edges, options)
     nodes = node_ids.sort_by_id(nodes, id_name)
     parts.nodes, ids, cells = None, nodes.columns[id_name].combine_chunks(), Cells(nodes, options)
-    adjacency, unit = _adjacency(parts, ends, weight, ids, nodes.name, options, schema, notes)
+    adjacency, scaling = _adjacency(parts, ends, weight, ids, nodes.name, options, schema, notes)
     _check_no_total(nodes, id_name, adjacency)
 
     split_name = _optional(nodes, "split_column", options, schema)
@@ -66,7 +66,7 @@ def build_graph(
     parts.matrix, names = None, [name for name in names if name != label]
     x, made = make_features(cells, names, matrix, adjacency, ids, schema, notes)
     roles = {"id": id_name, "label": label, "split": split_name, "classes": classes}
-    schema = schema or {"version": SCHEMA_VERSION, **roles, "weight_unit": unit, **made}
+    schema = schema or {"version": SCHEMA_VERSION, **roles, **scaling, **made}
     return Graph(adjacency, x, y, splits, classes, ids, schema, notes).validated()
 
 
@@ -79,7 +79,7 @@ def _adjacency(
     options: FileOptions,
     schema: Schema | None,
     notes: list[str],
-) -> tuple[Adjacency, float | None]:
+) -> tuple[Adjacency, Schema]:
     edges, unit = parts.edges, schema["weight_unit"] if schema else None
     if not len(edges) and schema is None:
         raise InputError(f"{edges.name} has no edges; add a row for each.")
@@ -95,7 +95,7 @@ def _adjacency(
     numbers = node_ids.number_ends(edges, ends, ids, nodes_name)
     edges.columns.clear()
     pa.default_memory_pool().release_unused()
-    return build_adjacency(numbers, len(ids), weight, unit, notes)
+    return build_adjacency(numbers, len(ids), weight, schema, notes)
 
 
 def _check_named_columns(nodes: Table, edges: Table, options: FileOptions) -> None:

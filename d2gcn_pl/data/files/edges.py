@@ -5,12 +5,22 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from d2gcn_pl.data.edge_weights import (
+    WEIGHT_SCALING,
+    compression_notes,
+    fit_weight_scaling,
+    scale_weights,
+)
 from d2gcn_pl.data.files.names import is_unnamed, keys, listing
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.scaling import Spec
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Adjacency
+
+_FLOAT32_RANGE = 1e-30, 1e30
+_MAX_UNIT = 1e15  # times the median, so that an outlier cannot push the others below that range
 
 
 def edge_columns(
@@ -53,22 +63,18 @@ def build_adjacency(
     ends: np.ndarray,
     num_nodes: int,
     weight: np.ndarray | None,
-    unit: float | None,
+    schema: Spec | None,
     notes: list[str],
-) -> tuple[Adjacency, float | None]:
-    """Undirected, simple edges, and the ``unit`` that weights were divided by: their mean."""
+) -> tuple[Adjacency, Spec]:
+    """Undirected, simple edges, and the part of the schema that says how weights were scaled."""
     loops = ends[0] == ends[1]
     zeros = 0 if weight is None else int(np.count_nonzero((weight == 0) & ~loops))
+    made: Spec = {"weight_unit": None}
+    weight_notes: list[str] = []
     if weight is None:
         adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes)
     else:
-        top = float(weight.max(initial=0)) or 1.0  # brings any scale within float32
-        scaled = torch.from_numpy(np.where(weight > 0, np.maximum(weight / top, 1e-30), 0))
-        adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes, scaled)
-        assert adjacency.weight is not None
-        merged = adjacency.weight.numpy()
-        unit = unit or (top * float(merged.mean(dtype=np.float64)) if len(merged) else 1.0)
-        merged *= top / unit
+        adjacency, made = _weighted(ends, num_nodes, weight, schema, weight_notes)
     rows, pairs, num_loops = ends.shape[1], len(adjacency.indices) // 2, int(loops.sum())
     notes.append(f"Direction is not used: {rows:,} listed edges make {pairs:,} undirected ones.")
     if repeats := rows - num_loops - zeros - pairs:
@@ -78,6 +84,31 @@ def build_adjacency(
         notes.append(f"Left out {num_loops:,} self-loops, as the model gives every node one.")
     if zeros:
         notes.append(f"Left out {zeros:,} edges of weight 0.")
-    if weight is not None:
-        notes.append(f"Edge weights are divided by {unit:.4g}, their mean in training.")
-    return adjacency, unit
+    notes += weight_notes
+    return adjacency, made
+
+
+def _weighted(
+    ends: np.ndarray, num_nodes: int, weight: np.ndarray, schema: Spec | None, notes: list[str]
+) -> tuple[Adjacency, Spec]:
+    """Weights are divided by a unit that brings them within float32, merged, and then scaled."""
+    scaling = schema.get(WEIGHT_SCALING) if schema else None
+    unit = schema["weight_unit"] if schema and scaling else _unit(weight)
+    if schema and not scaling:  # a model of version 0.2, whose unit is the mean weight
+        scaling = {"ceiling": np.inf, "power": 1.0, "factor": unit / schema["weight_unit"]}
+    in_units = np.where(weight > 0, np.clip(weight / unit, *_FLOAT32_RANGE), 0)
+    adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes, torch.from_numpy(in_units))
+    assert adjacency.weight is not None
+    merged = adjacency.weight.numpy()
+    scaling = scaling or fit_weight_scaling(merged)
+    notes += compression_notes(merged, scaling)
+    notes.append("Edge weights are scaled so that their mean in training is 1.")
+    adjacency = replace(adjacency, weight=torch.from_numpy(scale_weights(merged, scaling)))
+    return adjacency, {"weight_unit": unit, WEIGHT_SCALING: scaling}
+
+
+def _unit(weight: np.ndarray) -> float:
+    largest = float(weight.max(initial=0)) or 1.0
+    if largest <= _MAX_UNIT * weight.min(initial=largest, where=weight > 0):
+        return largest
+    return min(largest, _MAX_UNIT * float(np.median(weight[weight > 0])))

@@ -16,9 +16,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import MaxAbsScaler, QuantileTransformer, StandardScaler
 
+from d2gcn_pl.data.edge_weights import HEAVY_KURTOSIS
+
 Spec = dict[str, Any]
 SPARSE_SHARE = 0.25  # of values that are not zero, at most
-_HEAVY_KURTOSIS = 8  # a normal distribution has 3
 _QUANTILES = 101
 
 
@@ -31,7 +32,7 @@ def fit_column(values: np.ndarray) -> Spec:
     if np.count_nonzero(known) <= SPARSE_SHARE * len(known):
         return spec | fit_sparse(known[:, None])
     standard = StandardScaler().fit(known[:, None])
-    if np.mean(np.square(np.square((known - standard.mean_) / standard.scale_))) < _HEAVY_KURTOSIS:
+    if np.mean(np.square(np.square((known - standard.mean_) / standard.scale_))) < HEAVY_KURTOSIS:
         return spec | {"kind": "number", "fitted": _fitted(standard, "mean_", "scale_")}
     ranks = QuantileTransformer(n_quantiles=min(_QUANTILES, len(known)), subsample=None)
     fitted = _fitted(ranks.fit(known[:, None]), "quantiles_", "references_")

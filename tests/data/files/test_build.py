@@ -132,13 +132,13 @@ def test_a_grown_graph_reuses_what_was_fitted(trained):
         "member": None,
     }
     nodes = pd.DataFrame([*NODES.to_dict("records"), new]).assign(extra=1).iloc[::-1, ::-1]
-    edges = pd.DataFrame([*EDGES.to_numpy(), ("z-new", "7", 1e4)], columns=EDGES.columns)
+    edges = pd.DataFrame([*EDGES.to_numpy(), ("z-new", "7", 20)], columns=EDGES.columns)
     graph = read_object((nodes, edges), trained.schema)
     assert torch.equal(graph.x[:-1], trained.x)
     assert graph.y.tolist() == [*trained.y.tolist(), -1]
     assert float(graph.x[-1, 0]) == pytest.approx((900 - NODES.age.mean()) / NODES.age.std(ddof=0))
     assert edge_weights(graph) == pytest.approx(
-        edge_weights(trained) | {("7", "z-new"): 1e4 / EDGES.weight.mean()}, rel=1e-5
+        edge_weights(trained) | {("7", "z-new"): 20 / EDGES.weight.mean()}, rel=1e-5
     )
     assert "'Rome'" in " ".join(graph.notes)
 
