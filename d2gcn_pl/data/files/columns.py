@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from sklearn.preprocessing import OneHotEncoder
 
+from d2gcn_pl.data.files.coverage import check_coverage, training_share, with_coverage
 from d2gcn_pl.data.files.labels import note_lookalikes
 from d2gcn_pl.data.files.names import is_unnamed, keys, listing
 from d2gcn_pl.data.files.numbers import MISSING, NUMERIC, TRUTH, Cells
@@ -29,9 +30,16 @@ _NOT_A_DATE = f"rewrite it, or list the column in {flag('ignore_columns')}"
 def encode(cells: Cells, name: str, spec: Spec | None, notes: list[str]) -> tuple[Spec, list[Any]]:
     """A column's description, fitted unless ``spec`` gives it, and its blocks of features."""
     reads = spec["reads"] if spec else _what_it_holds(cells, name)
+    where, total = f"{cells.table.name}, column {name}", len(cells.table)
     if reads == "text":
+        is_fitted = spec is not None
         spec = spec or _fit_categories(cells, name, notes)
         blocks = [_one_hot(cells, name, spec, notes)] if spec["kind"] == "category" else []
+        if blocks and not is_fitted:
+            spec = with_coverage(spec, blocks[0].nnz, total)
+        # Without a recorded share, a column with more categories than were kept may be mostly rare.
+        elif blocks and ("filled" in spec or len(spec["categories"]) < MAX_CATEGORIES):
+            check_coverage(where, training_share(spec), blocks[0].nnz, total)
     elif reads in ("numbers", "dates"):
         is_date = reads == "dates"
         values = cells.days(name, _NOT_A_DATE) if is_date else cells.numbers(name, _NOT_A_NUMBER)
@@ -39,11 +47,23 @@ def encode(cells: Cells, name: str, spec: Spec | None, notes: list[str]) -> tupl
             cells.table.refuse(
                 name, odd, "is not 0 or 1, as this column was in training; correct it"
             )
-        spec = spec or (_left_out("empty") if np.isnan(values).all() else fit_column(values))
-        blocks = [] if spec["kind"] == "left out" else number_blocks(spec, values)
+        if spec is None and np.isnan(values).all():
+            spec, blocks = _left_out("empty"), []
+        else:
+            spec, blocks = encode_numbers(where, values, spec)
     else:
         spec, blocks = _left_out(reads), []
     return {"name": name, "reads": reads} | spec, blocks
+
+
+def encode_numbers(where: str, values: np.ndarray, spec: Spec | None) -> tuple[Spec, list[Any]]:
+    """As :func:`encode`, for numbers that are NaN where missing. ``where`` names the column."""
+    filled = len(values) - int(np.isnan(values).sum())
+    if spec is None:
+        spec = with_coverage(fit_column(values), filled, len(values))
+    else:
+        check_coverage(where, training_share(spec), filled, len(values))
+    return spec, number_blocks(spec, values)
 
 
 def number_blocks(spec: Spec, values: np.ndarray) -> list[Any]:

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.data.files.arrays import MAX_FEATURES
-from d2gcn_pl.data.files.columns import encode, number_blocks
+from d2gcn_pl.data.files.columns import encode, encode_numbers
+from d2gcn_pl.data.files.coverage import check_coverage
 from d2gcn_pl.data.files.names import keys, listing, natural
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.data.files.parts import Matrix
-from d2gcn_pl.data.files.scaling import SPARSE_SHARE, Spec, fit_column, fit_sparse, scale
+from d2gcn_pl.data.files.scaling import SPARSE_SHARE, Spec, fit_sparse, scale
 from d2gcn_pl.data.files.structure import structural_features
 from d2gcn_pl.data.matrices import SPARSE_MAX_DENSITY, SPARSE_MIN_WIDTH, from_scipy
 from d2gcn_pl.errors import InputError
@@ -96,20 +97,33 @@ def _matrix_blocks(matrix: Matrix, spec: Spec | None, notes: list[str]) -> tuple
             notes.append(f"{matrix.name}: left out the new indices, from {spec['width']:,} up.")
         x.resize(x.shape[0], spec["width"])
     rows, width = x.shape
+    filled = _rows_with_values(x)
+    # In a narrow, dense matrix, a row of zeros is a value like any other. Without a recorded
+    # share, only a matrix of nothing but zeros is refused.
+    if spec and (sp.issparse(x) or width >= SPARSE_MIN_WIDTH):
+        check_coverage(matrix.name, spec.get("filled", float(not filled)), filled, rows)
+    made: Spec = {"width": width, "filled": filled / rows}
     as_block = sp.issparse(x) and width >= SPARSE_MIN_WIDTH and x.nnz <= SPARSE_SHARE * rows * width
     if "block" in spec if spec else as_block:
         x = sp.csr_array(x)
         _check_finite(matrix, x.data, np.isfinite(x.data))
-        spec = spec or {"width": width, "block": fit_sparse(x)}
+        spec = spec or made | {"block": fit_sparse(x)}
         return spec, [scale(spec["block"], x).astype(np.float32)]
     x = x.tocsc() if sp.issparse(x) else x
     specs, blocks = [], []
     for i in range(width):
         values = (x[:, [i]].toarray()[:, 0] if sp.issparse(x) else x[:, i]).astype(np.float64)
         _check_finite(matrix, values, ~np.isinf(values))
-        specs.append(spec["columns"][i] if spec else fit_column(values))
-        blocks += number_blocks(specs[-1], values)
-    return {"width": width, "columns": specs}, blocks
+        where = f"{matrix.name}, feature {i}"
+        column, more = encode_numbers(where, values, spec["columns"][i] if spec else None)
+        specs.append(column)
+        blocks += more
+    return made | {"columns": specs}, blocks
+
+
+def _rows_with_values(x: Any) -> int:
+    """A node that a file of features leaves out, or gives only new indices, has a row of zeros."""
+    return int(np.count_nonzero(np.diff((x != 0).indptr) if sp.issparse(x) else x.any(axis=1)))
 
 
 def _check_finite(matrix: Matrix, values: np.ndarray, valid: np.ndarray) -> None:
