@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from d2gcn_pl.data.files.expansion import MAX_RATIO
 from d2gcn_pl.data.files.names import listing
 from d2gcn_pl.data.files.parts import Matrix, Parts
 from d2gcn_pl.data.files.table import Table
@@ -14,6 +15,7 @@ from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
 
 MAX_FEATURES = 1_000_000
+_FREE_ROWS = 2**22  # that a stored sparse matrix may state, however few entries it has
 Arrays = Mapping[str, Any]
 _FEATURES = ("x", "features", "node_features", "attr_matrix", "attr")
 _CSR = ("data", "indices", "indptr", "shape")
@@ -139,6 +141,11 @@ def _get(arrays: Arrays, *names: str) -> Any:
 
 
 def _checked(matrix: Any) -> Any:
+    if matrix.shape[0] > max(_FREE_ROWS, MAX_RATIO * matrix.nnz):
+        raise InputError(
+            f"A stored sparse matrix has {matrix.shape[0]:,} rows for {matrix.nnz:,} entries, and "
+            f"the limit is {_FREE_ROWS:,} rows or {MAX_RATIO} an entry; correct its shape."
+        )
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)  # SciPy trusts indices, and would crash on bad ones
     return matrix

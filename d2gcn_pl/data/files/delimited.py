@@ -2,6 +2,7 @@
 
 import csv
 import io
+from array import array
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from d2gcn_pl.data.files.expansion import open_bytes
 from d2gcn_pl.data.files.layout import SAMPLE_ROWS, Row, find_layout, is_comment, usual_width
 from d2gcn_pl.data.files.names import keys
 from d2gcn_pl.data.files.options import FileOptions, flag
@@ -20,12 +22,8 @@ from d2gcn_pl.errors import InputError
 # In order of preference, when several split the rows equally evenly.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 MAX_ROW_BYTES = 2**23
+MAX_TOP_LINES = 100_000  # blank lines and comments among the first rows
 _WHOLE_LINE = "\x1f"  # a delimiter that no text uses
-
-
-def open_bytes(path: Path) -> pa.NativeFile:
-    """A file's bytes, through gzip if its name says so."""
-    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
 
 
 def read_delimited(
@@ -61,9 +59,17 @@ def read_delimited(
 
 
 def _first_lines(path: Path, encoding: str) -> list[str]:
-    lines, filled = [], 0
+    lines: list[str] = []
+    filled = 0
     with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
-        while filled < SAMPLE_ROWS and (line := text.readline()):
+        while filled < SAMPLE_ROWS and (line := text.readline(MAX_ROW_BYTES + 1)):
+            if len(line) > MAX_ROW_BYTES:
+                raise _long_row(path)
+            if len(lines) - filled > MAX_TOP_LINES:
+                raise InputError(
+                    f"{path.name} has over {MAX_TOP_LINES:,} blank lines and comments among its "
+                    "first rows, which is the limit; remove them."
+                )
             lines.append(line.removeprefix("\ufeff"))
             filled += not line.startswith("#") and not line.isspace()
     return lines
@@ -98,11 +104,17 @@ def _read_cells(
     path: Path, delimiter: str, width: int, skip: int, options: FileOptions
 ) -> tuple[list[Any], Any, int]:
     """The columns, the rows' numbers and the number of comments."""
-    uneven: list[Any] = []
+    skipped, comments, ragged = array("q"), 0, None
 
     def on_uneven(row: Any) -> str:
-        uneven.append(row)
-        return "skip" if _is_filler(row.text, delimiter) else "error"
+        nonlocal comments, ragged
+        if is_comment([row.text], -1):
+            comments += 1
+        elif row.text.replace(delimiter, "").strip():
+            ragged = row
+            return "error"
+        skipped.append(row.number)
+        return "skip"
 
     names = [str(i) for i in range(width)]
     reading = arrow_csv.ReadOptions(
@@ -121,17 +133,19 @@ def _read_cells(
     )
     as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     try:
-        with open_bytes(path) as stream:
+        with open_bytes(path, width) as stream:
             table = arrow_csv.read_csv(stream, reading, parsing, as_text)
     except pa.ArrowInvalid as error:
-        if uneven and not _is_filler(uneven[-1].text, delimiter):
-            raise _ragged(path, uneven[-1].number, uneven[-1].actual_columns, width) from None
+        if ragged is not None:
+            raise _ragged(path, ragged.number, ragged.actual_columns, width) from None
+        if "straddl" in str(error):  # a row that is longer than Arrow's block
+            raise _long_row(path) from None
         if "invalid UTF8" in str(error):
             raise UnicodeError(str(error)) from None
         raise
-    rows: Any = range(skip + 1, skip + 1 + len(table) + len(uneven))
-    if uneven:
-        rows = np.delete(np.arange(rows.start, rows.stop), [r.number - rows.start for r in uneven])
+    rows: Any = range(skip + 1, skip + 1 + len(table) + len(skipped))
+    if skipped:
+        rows = np.delete(np.arange(rows.start, rows.stop), np.array(skipped) - rows.start)
     first = cleaned(table[0])
     comment = pc.starts_with(first, "#" if delimiter == _WHOLE_LINE else "# ").to_numpy()
     blank = pc.equal(first, "").to_numpy()
@@ -139,7 +153,7 @@ def _read_cells(
         blank = blank & pc.equal(cleaned(column), "").to_numpy()
     if not (kept := ~(blank | comment)).all():
         table, rows = table.filter(kept), np.asarray(rows)[kept]
-    return table.columns, rows, int(comment.sum()) + sum(is_comment([r.text], -1) for r in uneven)
+    return table.columns, rows, int(comment.sum()) + comments
 
 
 def _read_spaced(
@@ -154,14 +168,17 @@ def _read_spaced(
     return [pc.list_element(cells, i) for i in range(width)], rows, comments
 
 
-def _is_filler(line: str, delimiter: str) -> bool:
-    return not line.replace(delimiter, "").strip() or is_comment([line], -1)
-
-
 def _ragged(path: Path, row: int, count: int, width: int) -> InputError:
     return InputError(
         f"{path.name}, row {row}: expected {width} cells but found {count}; correct the row, put "
         f"# before it if it is no data, or set {flag('delimiter')}."
+    )
+
+
+def _long_row(path: Path) -> InputError:
+    return InputError(
+        f"{path.name} has a row of over {MAX_ROW_BYTES // 2**20} MiB, which is the limit; check "
+        "its line ends and its quotes."
     )
 
 

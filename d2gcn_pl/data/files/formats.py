@@ -5,13 +5,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
 
 from d2gcn_pl.data.files import arrays
-from d2gcn_pl.data.files.delimited import open_bytes, read_delimited
+from d2gcn_pl.data.files.delimited import read_delimited
+from d2gcn_pl.data.files.expansion import check_archive, check_parquet, open_bytes
 from d2gcn_pl.data.files.feature_lists import read_feature_lists
 from d2gcn_pl.data.files.ids import id_column
 from d2gcn_pl.data.files.locate import OTHER_FORMATS, data_files, locate, suffix
@@ -23,9 +25,11 @@ from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
 
-# What the libraries raise for a damaged file; XML parsers raise a SyntaxError.
+MAX_DEPTH = 100  # the parsers recurse, and Python's stack holds at least this many levels
+# What the libraries raise for a damaged file; XML parsers raise a SyntaxError, and NumPy a
+# MemoryError for a shape that the file cannot hold.
 _DAMAGED = (
-    *(OSError, ValueError, LookupError, EOFError, SyntaxError),
+    *(OSError, MemoryError, ValueError, LookupError, EOFError, SyntaxError),
     *(BadZipFile, zlib.error, csv.Error, pa.ArrowException),
 )
 
@@ -62,6 +66,11 @@ def _reading(path: Path) -> Iterator[None]:
             f"{path.name} is in another encoding ({error}); save it as UTF-8, or name its "
             f"encoding, such as cp1252 or utf-16, with {flag('encoding')}."
         ) from None
+    except RecursionError:
+        raise InputError(
+            f"{path.name} is nested more than {MAX_DEPTH} levels deep, which is the limit; "
+            "remove the nested values."
+        ) from None
     except _DAMAGED as error:
         reason = " ".join(str(error).split())
         raise InputError(f"Cannot read {path.name} ({reason}); check the file.") from error
@@ -81,6 +90,7 @@ def _read_table(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArra
             case ".parquet":
                 from pyarrow import parquet
 
+                check_parquet(path)
                 table = parquet.read_table(path)
                 return Table.of(path.name, zip(table.column_names, table.columns, strict=True))
             case ".xlsx":
@@ -92,7 +102,7 @@ def _read_table(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArra
             case ".npy":
                 return arrays.edge_table(path.name, {"edge_index": np.load(path)})
             case ".npz":
-                with np.load(path) as archive:
+                with _open_npz(path) as archive:
                     return arrays.edge_table(path.name, archive)
             case other if other in OTHER_FORMATS:
                 raise InputError(
@@ -109,7 +119,7 @@ def _read_matrix(path: Path, options: FileOptions) -> Matrix:
         case ".npy":
             return arrays.as_matrix(path.name, np.load(path))
         case ".npz":
-            with np.load(path) as archive:
+            with _open_npz(path) as archive:
                 return arrays.only_matrix(path.name, archive)
     raise InputError(
         f"{flag('features')} takes a .json, .npy or .npz file, not {path.name}; "
@@ -119,7 +129,7 @@ def _read_matrix(path: Path, options: FileOptions) -> Matrix:
 
 def _read_graph(path: Path, options: FileOptions, split: SplitOptions) -> Parts:
     if suffix(path) == ".npz":
-        with np.load(path) as archive:
+        with _open_npz(path) as archive:
             return arrays.array_parts(path.name, archive, split)
     if suffix(path) == ".xlsx":
         from d2gcn_pl.data.files.workbook import has_sheet
@@ -131,6 +141,11 @@ def _read_graph(path: Path, options: FileOptions, split: SplitOptions) -> Parts:
         return network_parts(path.name, parse_gml(_read_text(path, options)))
     with open_bytes(path) as stream:
         return network_parts(path.name, parse_graphml(path.name, stream.read()))
+
+
+def _open_npz(path: Path) -> Any:
+    check_archive(path, "save it without compression")
+    return np.load(path)
 
 
 def _read_text(path: Path, options: FileOptions) -> str:
