@@ -2,13 +2,35 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint release-check gpu-check
+# Each is a version, which uv finds or downloads, or the path of an interpreter.
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.15
+ENVS ?= .venvs
+UV := $(ENVS)/uv/bin/uv
+
+.PHONY: demo test test-oldest test-newest lint release-check gpu-check
 
 demo: $(READY)
 	$(BIN)/python -m d2gcn_pl fit --config configs/demo.yaml
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+# The lowest version of each dependency that pyproject.toml allows, on the oldest Python.
+# Those call what their own, newer dependencies have deprecated, which is no fault of ours.
+test-oldest: $(UV)
+	$(call test_in,$(ENVS)/oldest,$(OLDEST_PYTHON),lowest-direct,-W ignore::DeprecationWarning)
+
+# The latest releases, with the Triton that torch ships, on the newest Python that torch supports.
+test-newest: $(UV)
+	$(call test_in,$(ENVS)/newest,$(NEWEST_PYTHON),highest)
+
+# Arguments: the environment's folder, its Python, how uv chooses versions, and pytest's options.
+define test_in
+$(UV) venv --clear --python $(2) $(1)
+$(UV) pip install --python $(1) --resolution $(3) --editable ".[test]"
+$(1)/bin/python -m pytest $(4) $(PYTEST_ARGS)
+endef
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -28,3 +50,7 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+$(UV):
+	$(PYTHON) -m venv $(ENVS)/uv
+	$(ENVS)/uv/bin/python -m pip install uv
