@@ -166,7 +166,10 @@ class Command(LightningCLI):
 
     def settings(self, config: Namespace | None = None) -> dict[str, Any]:
         """Every setting, as plain data."""
-        return yaml.safe_load(self.parser.dump(config or self.config, skip_unset=False))
+        settings = yaml.safe_load(self.parser.dump(config or self.config, skip_unset=False))
+        if str(devices := settings["trainer"]["devices"]).isdecimal():
+            settings["trainer"]["devices"] = int(devices)  # a flag gives it as text
+        return settings
 
     def completed(self, saved: dict[str, Any]) -> dict[str, Any]:
         """A stored run's settings, with those that it lacks set as the run was trained."""

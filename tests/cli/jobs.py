@@ -1,5 +1,6 @@
 """Real processes that run a command, forked from a server that has paid for the imports."""
 
+import atexit
 import contextlib
 import multiprocessing
 import os
@@ -9,14 +10,16 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import torch
 from pytorch_lightning import Callback
 
+from d2gcn_pl.atomic import write_text
 from d2gcn_pl.cli.main import main
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    [__name__, "d2gcn_pl.cli.fit", "d2gcn_pl.cli.predict", "d2gcn_pl.data.neighbor_loader"]
+    [__name__, "d2gcn_pl.cli.sweep", "d2gcn_pl.cli.predict", "d2gcn_pl.data.neighbor_loader"]
 )
 PATIENCE = 300  # seconds, after which a job counts as hung
 
@@ -27,11 +30,18 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition, log):
-    deadline = time.monotonic() + PATIENCE
+def wait_until(condition, log, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, log.read_text()
         time.sleep(0.005)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def _rank(args, environment, log, workers):
@@ -42,7 +52,11 @@ def _rank(args, environment, log, workers):
     with log.open("a") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
-    sys.exit(main(args))
+    try:
+        sys.exit(main(args))
+    finally:
+        if os.environ.get("RUN_EXIT_HANDLERS"):  # which multiprocessing's children may skip
+            atexit._run_exitfuncs()
 
 
 class Job:
@@ -101,6 +115,18 @@ class KeepNegatives(Callback):
         torch.save(
             module.data.draws.latest.edge_index().cpu(), Path(trainer.default_root_dir, name)
         )
+
+
+class Pause(Callback):
+    """Where the variable PAUSE names a file, creates it in the second epoch, and waits for its end.
+
+    The file holds the process's id.
+    """
+
+    def on_train_epoch_start(self, trainer, module):
+        if "PAUSE" in os.environ and trainer.current_epoch == 1 and trainer.is_global_zero:
+            write_text(flag := Path(os.environ["PAUSE"]), str(os.getpid()))
+            wait_until(lambda: not flag.exists(), flag)
 
 
 class Terminate(Callback):

@@ -10,7 +10,7 @@ import torch
 from torch.testing import assert_close
 
 from tests.cli.conftest import TINY, metrics, weights
-from tests.cli.jobs import PATIENCE, Job, free_port, wait_until
+from tests.cli.jobs import PATIENCE, Job, free_port, has_ended, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does")
 
@@ -103,7 +103,7 @@ def test_under_lightnings_launcher_a_signal_to_one_rank_ends_all(tmp_path, rank,
         ranks = [psutil.Process(first.pid), *psutil.Process(first.pid).children()]
         ranks[rank].send_signal(getattr(signal, number))
         assert first.wait(60) == status if status else first.wait(60) != 0
-        wait_until(lambda: not ranks[1].is_running() or ranks[1].status() == "zombie", log)
+        wait_until(lambda: has_ended(ranks[1].pid), log)
     finally:
         first.kill()
 

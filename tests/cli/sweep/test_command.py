@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 from pytorch_lightning import Callback
 
-from d2gcn_pl.cli.sweep import workers
 from tests.cli.conftest import TINY, metrics
-from tests.cli.jobs import CONTEXT
 
 SWEEP = """
 grid:
@@ -31,12 +29,6 @@ class Crash(Callback):
 class NoteProcess(Callback):
     def on_train_start(self, trainer, module):
         Path(f"process-{os.getpid()}").touch()
-
-
-@pytest.fixture
-def forked(monkeypatch):
-    """Workers that start without importing anything."""
-    monkeypatch.setattr(workers.multiprocessing, "get_context", lambda method: CONTEXT)
 
 
 def rows(name="study"):
