@@ -37,13 +37,13 @@ def scale_weights(weight: np.ndarray, scaling: WeightScaling) -> np.ndarray:
 
 
 def compression_notes(weight: np.ndarray, scaling: WeightScaling) -> list[str]:
-    """What the scaling does to these weights, beyond changing their unit. Each edge is in twice."""
+    """What the scaling does to these weights, beyond changing their unit."""
     notes = []
     if (power := scaling["power"]) < 1:
         notes.append(
             f"Edge weights have a heavy tail, so they are raised to the power {power:.2g}."
         )
-    if capped := np.count_nonzero(weight > scaling["ceiling"]) // 2:
+    if capped := np.count_nonzero(weight > scaling["ceiling"]) // 2:  # each edge is listed twice
         notes.append(
             f"Capped the weights of {capped:,} edges at {_CEILING} times the upper quartile in "
             "training."
