@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from tqdm import tqdm
 
+from d2gcn_pl.atomic import scratch_folder
 from d2gcn_pl.data.named.catalogue import NamedSet
 from d2gcn_pl.errors import InputError
 
@@ -26,7 +27,8 @@ def download_missing(named: NamedSet, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".download.lock"):
             if files := missing():  # another process may have fetched them meanwhile
-                _download(named, files, folder)
+                with scratch_folder(folder) as scratch:
+                    _download(named, files, folder, scratch)
     except OSError as error:
         raise InputError(
             f"{named.name} is not in {folder}, and cannot be downloaded there ({error}); set "
@@ -34,10 +36,7 @@ def download_missing(named: NamedSet, folder: Path) -> None:
         ) from error
 
 
-def _download(named: NamedSet, files: list[str], folder: Path) -> None:
-    scratch = folder / ".partial"
-    shutil.rmtree(scratch, ignore_errors=True)  # what a killed download left
-    scratch.mkdir()
+def _download(named: NamedSet, files: list[str], folder: Path, scratch: Path) -> None:
     archive, url = scratch / "archive.zip", ""
     try:
         for file in files:
@@ -55,12 +54,9 @@ def _download(named: NamedSet, files: list[str], folder: Path) -> None:
             f"Downloading {named.name} from {url} failed ({error}); try again, or put "
             f"{', '.join(files)} in {folder} yourself."
         ) from error
-    else:
-        for file in files:
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / file).replace(folder / file)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / file).replace(folder / file)
 
 
 def _fetch(url: str, target: Path, label: str) -> None:
