@@ -1,7 +1,6 @@
 """The one graph type, validated once on the way in."""
 
-import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -13,12 +12,17 @@ from torch import Tensor
 
 from d2gcn_kernels import Features
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.hashing import hash_ids
+from d2gcn_pl.hashing import hash_all, hash_ids
 
 MAX_NODES = 2**31 - 1
 MAX_CLASSES = 10_000
 UNLABELLED = -1
 Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = "train", "val", "test"
+
+
+class DrawnSplits(dict[Split, Tensor]):
+    """Splits that were drawn at random, as opposed to those that came with the graph."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,11 @@ class Adjacency:
             return (self.degree + 1).float().rsqrt()
         return (torch.segment_reduce(self.weight, "sum", offsets=self.indptr) + 1).rsqrt()
 
+    def to_scipy(self, values: np.ndarray) -> sp.csr_array:
+        """The lists as a square matrix of ``values``, one for each entry of ``indices``."""
+        indptr = self.indptr.int() if len(self.indices) < 2**31 else self.indptr
+        return sp.csr_array((values, self.indices.numpy(), indptr.numpy()), (self.num_nodes,) * 2)
+
     def edge_index(self) -> Tensor:
         """``[2, E]``: row 0 is the listed node, and row 1 the node whose list it is on."""
         return torch.stack([self.indices.long(), torch.repeat_interleave(self.degree)])
@@ -87,7 +96,7 @@ class Graph:
     ids: Any = None  # the user's ids as a NumPy or Arrow array [N]; None means 0 to N - 1
     schema: dict[str, Any] = field(default_factory=dict)  # how x was made, as plain data
     notes: list[str] = field(default_factory=list)  # what reading did to the user's data
-    store: Path | None = field(default=None, init=False)  # set when mapped, unchanged, from a store
+    store: Path | None = field(default=None, init=False)  # set when mapped from a store
 
     @property
     def num_nodes(self) -> int:
@@ -111,17 +120,30 @@ class Graph:
         """A stable int64 hash of each node's id as text, or None if the graph has no ids."""
         return None if self.ids is None else hash_ids(self.ids)
 
+    @property
+    def has_own_split(self) -> bool:
+        return not isinstance(self.splits, DrawnSplits)
+
+    @cached_property
+    def checksum(self) -> int:
+        """A hash of every edge, feature, label and id. A store knows it without a scan."""
+        x, lists = self.x, self.adjacency
+        features = [x.crow_indices(), x.col_indices(), x.values()] if x.is_sparse_csr else [x]
+        edges = lists.indptr, lists.indices, lists.weight
+        return hash_all(None, [*edges, *features, self.y, self.keys])
+
     @cached_property
     def fingerprint(self) -> int:
-        """A checksum of the data. Past 16 million values, an array is read in samples."""
-        x, lists = self.x, self.adjacency
-        arrays = [lists.indptr, lists.indices, lists.weight, self.y, *self.splits.values()]
-        arrays += [x.values(), x.col_indices()] if x.is_sparse_csr else [x]
-        checksum = 0
-        for array in (array.contiguous().flatten() for array in arrays if array is not None):
-            for start in range(0, len(array), max(len(array) >> 8, 2**16)):
-                checksum = zlib.crc32(array[start : start + 2**16].numpy().data, checksum)
-        return checksum
+        """A 63-bit hash of all but the notes: it changes whenever a model would see a change."""
+        description = self.checksum, list(self.x.shape), self.class_names, self.schema
+        return hash_all(description, map(self.splits.get, SPLITS))
+
+    def with_splits(self, splits: dict[Split, Tensor]) -> Self:
+        """The same graph split in another way. Its other arrays stay those of its store."""
+        graph = replace(self, splits=splits)
+        kept = vars(self).keys() & {"store", "nonnegative", "keys", "checksum"}
+        vars(graph).update({name: vars(self)[name] for name in kept})
+        return graph
 
     def validated(self) -> Self:
         """Return the graph, or raise :class:`InputError` for its first fault."""

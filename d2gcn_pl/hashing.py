@@ -1,12 +1,32 @@
 """Stable 64-bit hashes. Checkpoints and stores hold them, so their values must never change."""
 
+import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
 _IDS_AT_ONCE = 2**14
+_VALUES_AT_ONCE = 2**18
+
+
+def hash_all(description: Any, arrays: Iterable[Tensor | None]) -> int:
+    """A 63-bit hash of plain data, and of the type, shape and every value of dense arrays."""
+    description = json.loads(json.dumps(description, default=str))  # as a store would hold it
+    digest = xxhash.xxh3_64(json.dumps(description, sort_keys=True).encode())
+    for array in arrays:
+        if array is None:
+            digest.update(b"none")
+            continue
+        values = array.numpy(force=True)
+        digest.update(f"{values.dtype.name}{values.shape}".encode())
+        step = max(1, _VALUES_AT_ONCE // max(1, array.shape[1:].numel()))
+        for start in range(0, len(values), step):
+            digest.update(values[start : start + step].ravel().data)
+    return digest.intdigest() >> 1
 
 
 def hash_ids(ids: Any) -> Tensor:

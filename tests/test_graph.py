@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -7,7 +8,9 @@ import scipy.sparse as sp
 import torch
 
 from d2gcn_pl import hashing
+from d2gcn_pl.data.store import open_store
 from d2gcn_pl.graph import Adjacency
+from d2gcn_pl.training.trained_nodes.record import Record
 from tests.data.graphs import random_graph
 
 
@@ -69,3 +72,45 @@ def test_a_key_depends_only_on_the_text_of_the_id(ids, monkeypatch):
 
 def test_a_graph_without_ids_has_no_keys():
     assert random_graph().keys is None
+
+
+def test_the_fingerprint_covers_all_but_the_notes():
+    graph = random_graph()
+    lists, splits = graph.adjacency, graph.splits
+    changes = [
+        {},
+        {"schema": {"mean": [1]}},
+        {"schema": {"mean": [1000]}},
+        {"ids": np.array(WORDS)},
+        {"ids": np.array(WORDS[::-1])},
+        {"class_names": ["0", "1", "two"]},
+        {"x": graph.x.reshape(5, 30)},
+        {"y": graph.y.flip(0)},
+        {"adjacency": replace(lists, weight=None)},
+        {"adjacency": replace(lists, weight=lists.weight * 2)},
+        {
+            "splits": splits
+            | {"val": torch.cat([splits["val"], splits["test"]]), "test": graph.y[:0]}
+        },
+    ]
+    fingerprints = {replace(graph, **change).fingerprint for change in changes}
+    assert len(fingerprints) == len(changes)
+    assert all(0 <= fingerprint < 2**63 for fingerprint in fingerprints)
+    assert replace(graph, notes=["A note."]).fingerprint == graph.fingerprint
+
+
+def test_the_fingerprint_covers_every_value_of_a_large_graph():
+    graph = replace(random_graph(), x=torch.zeros(30, 2**20, dtype=torch.float16))
+    before = graph.fingerprint
+    graph.x[0, 100_000] = 1
+    assert replace(graph).fingerprint != before
+
+
+def test_stored_hashes_never_change():
+    graph = open_store(Path(__file__).parent / "data/stores_v1/dense")
+    record = Record.of(graph)
+    assert (graph.fingerprint, record.rows[0].item(), record.traits[:, 0, 0].tolist()) == (
+        1711162256114134420,
+        7369016433249102673,
+        [8087718400954534353, 2455688684692093316, -3514610766422323345],
+    )

@@ -7,6 +7,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.cli import ArgsType, LightningArgumentParser
 
 from d2gcn_pl.cli.parser import Command, differences
+from d2gcn_pl.data.names import unambiguous
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.negatives.spec import from_spec
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO, own_part, read_checkpoint
@@ -35,6 +36,8 @@ class Restored(Command):
             raise InputError(
                 f"The checkpoint's graph cannot be read, as {missing}; give --data.graph."
             )
+        if first.data.graph is None:
+            data["graph"] = unambiguous(data["graph"])
         if data["negatives"] is not None:
             from_spec(data["negatives"])  # refuses anything but a sampler
         saved = {

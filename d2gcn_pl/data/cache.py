@@ -12,11 +12,13 @@ import re
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import platformdirs
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from d2gcn_pl.data.store import open_store, write_store
 from d2gcn_pl.errors import InputError
@@ -24,8 +26,7 @@ from d2gcn_pl.graph import Graph
 
 MAX_ENTRIES = 64
 MAX_BYTES = 32 * 2**30
-ENTRY = re.compile(r"(?P<recipe>[0-9a-f]{16})-[0-9a-f]{16}$")
-SHARED_CODE = "../graph.py", "matrices.py", "sources.py", "splits.py", "store.py", "transforms.py"
+ENTRY = re.compile(r"(?P<recipe>[0-9a-f]{16})-[0-9a-f]{16}")
 
 log = logging.getLogger(__name__)
 
@@ -36,18 +37,15 @@ def cache_folder() -> Path:
     return Path(base).expanduser() / "graphs"
 
 
-def cached(build: Callable[[], Graph], recipe: Any, files: Iterable[Path], *code: str) -> Graph:
+def cached(build: Callable[[], Graph], recipe: Any, files: Iterable[Path]) -> Graph:
     """The graph that ``build`` makes, built at most once however many processes ask.
 
     Args:
         build: Makes the graph.
         recipe: Every setting that ``build`` depends on, as plain data.
         files: Every file that it reads.
-        code: Patterns for its reader's source files, relative to this package.
     """
-    package = Path(__file__).parent
-    sources = [path for pattern in (*SHARED_CODE, *code) for path in sorted(package.glob(pattern))]
-    state = [_stamp(path) for path in files], [path.read_text("utf-8") for path in sources]
+    state = [_stamp(path) for path in files], _code_digest()
     entry = cache_folder() / f"{_digest(recipe)}-{_digest(state)}"
     with suppress(InputError):
         return _open(entry)
@@ -77,6 +75,15 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
+@cache
+def _code_digest() -> str:
+    """Of all the source of both packages, since any part of it may help to read a graph."""
+    folders = [Path(str(resources.files(name))) for name in ("d2gcn_pl", "d2gcn_kernels")]
+    sources = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+    contents = (path.read_bytes() for path in sources if path.is_file())
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()
+
+
 def _stamp(path: Path) -> tuple[str, int, int, int]:
     status = path.stat()  # the change time also moves when a copy keeps the old modified time
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -91,21 +98,18 @@ def _open(entry: Path) -> Graph:
 
 def _lock(entry: Path) -> FileLock:
     """One of 256 locks, by the recipe's first two digits, so that lock files never pile up."""
-    return FileLock(entry.parent / ".locks" / entry.name[-33:-31])
+    return FileLock(entry.parent / ".locks" / entry.name[:2])
 
 
 def _make_room(new: Path) -> None:
-    """Delete the recipe's older entries, what killed writers left, and the least recently used."""
+    """Delete the recipe's older entries, and the least recently used."""
     usage = []
     for path in new.parent.iterdir():
-        if not (match := ENTRY.search(path.name)):
+        if not (match := ENTRY.fullmatch(path.name)):
             continue
-        with suppress(OSError, Timeout):  # another process is deleting it, or writing it
+        with suppress(OSError):  # another process is deleting it
             if new.name.startswith(match["recipe"]):
                 shutil.rmtree(path)
-            elif path.name.startswith("."):
-                with _lock(path).acquire(blocking=False):
-                    shutil.rmtree(path)
             else:
                 size = sum(file.stat().st_size for file in path.iterdir())
                 usage.append((path.stat().st_mtime_ns, size, path))

@@ -1,6 +1,5 @@
 """Where a graph comes from: a name, the generator, a store, a user's files or a Python object."""
 
-import difflib
 import json
 import logging
 import os
@@ -9,11 +8,14 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from d2gcn_pl.atomic import recover
 from d2gcn_pl.data import transforms
 from d2gcn_pl.data.cache import cached
 from d2gcn_pl.data.files.options import FileOptions
 from d2gcn_pl.data.matrices import compact
 from d2gcn_pl.data.named import catalogue, raw_files, read_named
+from d2gcn_pl.data.names import SYNTHETIC as SYNTHETIC
+from d2gcn_pl.data.names import check_unambiguous, is_name, not_found
 from d2gcn_pl.data.pyg import from_data
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.data.store import is_store, open_store
@@ -21,7 +23,6 @@ from d2gcn_pl.data.synthetic import SyntheticOptions, generate
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 
-SYNTHETIC = "synthetic"
 MIN_CACHED_VALUES = 2**22  # a smaller synthetic graph is generated in a blink
 
 Schema = dict[str, Any]
@@ -69,15 +70,14 @@ def load_graph(source: Source, schema: Schema | None = None) -> Graph:
             source = replace(source, normalize_features=normalized)
     if source.split.per_class is not None:
         graph = _load(replace(source, split=SplitOptions()), schema)
-        return replace(graph, splits=stratified_split(graph.y, source.split))
+        return graph.with_splits(stratified_split(graph.y, source.split))
     return _load(source, schema)
 
 
 def _load(source: Source, schema: Schema | None) -> Graph:
     given = source.graph
-    if isinstance(given, str) and (given.lower() == SYNTHETIC or catalogue.find(given)):
-        if Path(given).exists():
-            log.warning("Taking %s as a data set's name; write ./%s for the path.", given, given)
+    if isinstance(given, str) and is_name(given):
+        check_unambiguous(given)
         named = catalogue.find(given)
         return _load_named(source, named) if named else _load_synthetic(source)
     if isinstance(given, str | os.PathLike):
@@ -93,14 +93,7 @@ def _load_named(source: Source, named: catalogue.NamedSet) -> Graph:
         source = replace(source, split=source.split.for_own_split())
     files = raw_files(named, source.root)
     recipe = named.name, str(files[0].resolve())
-    return _convert(
-        lambda: read_named(named, files, source.split),
-        source,
-        recipe,
-        files,
-        "named/*.py",
-        "pyg.py",
-    )
+    return _convert(lambda: read_named(named, files, source.split), source, recipe, files)
 
 
 def _load_synthetic(source: Source) -> Graph:
@@ -109,13 +102,15 @@ def _load_synthetic(source: Source) -> Graph:
     if options.num_nodes * options.num_features + options.num_edges < MIN_CACHED_VALUES:
         return _prepare(generate(options, source.split), source)
     recipe = asdict(options)
-    return _convert(lambda: generate(options, source.split), source, recipe, [], "synthetic.py")
+    return _convert(lambda: generate(options, source.split), source, recipe, [])
 
 
 def _load_path(source: Source, schema: Schema | None) -> Graph:
     path = Path(os.path.expanduser(source.graph))  # noqa: PTH111 (Path's raises on "~typo")
+    if not os.path.exists(path):  # noqa: PTH110
+        recover(path.parent)  # a store's writer may have been killed while replacing it
     if not source.graph or not os.path.exists(path):  # noqa: PTH110 (Path's raises on long text)
-        raise _not_found(str(source.graph))
+        raise not_found(str(source.graph))
     if is_store(path):
         return _load_store(source, path, schema)
     from d2gcn_pl.data.files import read_files, source_files
@@ -126,7 +121,7 @@ def _load_path(source: Source, schema: Schema | None) -> Graph:
         return _compacted(read_files(path, source.files, source.split, schema))
 
     recipe = str(path.resolve()), asdict(source.files), schema
-    return _convert(read, source, recipe, source_files(path, source.files), "files/**/*.py")
+    return _convert(read, source, recipe, source_files(path, source.files))
 
 
 def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
@@ -158,7 +153,8 @@ def _read_object(source: Source, schema: Schema | None) -> Graph:
         _warn_unused(source, "a graph object", "files")
     if isinstance(given, Graph):
         source.split.for_own_split().pick(1)
-        return given if given.store else _compacted(given.validated())
+        # A copy has no cached hashes, which an edit in place would have outdated.
+        return given if given.store else _compacted(replace(given).validated())
     if is_pyg:
         return from_data(given, source.split)
     from d2gcn_pl.data.files import read_objects
@@ -178,12 +174,10 @@ def _warn_unused(source: Source, kind: str, *groups: str) -> None:
         log.warning("These settings have no effect on %s: %s.", kind, ", ".join(changed))
 
 
-def _convert(
-    read: Callable[[], Graph], source: Source, recipe: Any, files: list[Path], *code: str
-) -> Graph:
+def _convert(read: Callable[[], Graph], source: Source, recipe: Any, files: list[Path]) -> Graph:
     """Read and prepare a graph through the cache."""
     recipe = recipe, asdict(source.split), source.largest_component, bool(source.normalize_features)
-    return cached(lambda: _prepare(read(), source), recipe, files, *code)
+    return cached(lambda: _prepare(read(), source), recipe, files)
 
 
 def _prepare(graph: Graph, source: Source) -> Graph:
@@ -197,13 +191,3 @@ def _prepare(graph: Graph, source: Source) -> Graph:
 def _compacted(graph: Graph) -> Graph:
     x = compact(graph.x)
     return graph if x is graph.x else replace(graph, x=x)
-
-
-def _not_found(given: str) -> InputError:
-    names = {catalogue.fold(named.name): named.name for named in catalogue.NAMED_SETS}
-    names[SYNTHETIC] = SYNTHETIC
-    close = [names[key] for key in difflib.get_close_matches(catalogue.fold(given), names)]
-    remedy = f"did you mean {' or '.join(close)}?"
-    if not close:
-        remedy = f"the names are {', '.join(names.values())}."
-    return InputError(f"{given!r} is neither a data set's name nor an existing path; {remedy}")

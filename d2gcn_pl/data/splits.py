@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.errors import InputError, require_range
-from d2gcn_pl.graph import UNLABELLED, Split
+from d2gcn_pl.graph import UNLABELLED, DrawnSplits, Split
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,11 @@ class SplitOptions:
         require_range("split.index", self.index, 0)
         if self.per_class is not None:
             require_range("split.per_class", self.per_class, 1)
+            if self.index:
+                raise InputError(
+                    "split.per_class draws a new split, and split.index picks one of the graph's "
+                    "own; set only one of them."
+                )
         elif not (self.train > 0 and self.train + self.val <= 1 + 1e-9):
             raise InputError(
                 f"split.train is {self.train} and split.val is {self.val}; give a training share "
@@ -85,4 +90,6 @@ def stratified_split(y: Tensor, options: SplitOptions) -> dict[Split, Tensor]:
         train = rank < options.per_class
         seen = among_first(options.per_class + options.val * sizes)
     masks: dict[Split, np.ndarray] = {"train": train, "val": seen & ~train, "test": ~seen}
-    return {name: torch.from_numpy(np.sort(nodes[mask])) for name, mask in masks.items()}
+    return DrawnSplits(
+        {name: torch.from_numpy(np.sort(nodes[mask])) for name, mask in masks.items()}
+    )

@@ -3,9 +3,9 @@
 import errno
 import json
 import os
-import shutil
-import uuid
+import time
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from d2gcn_pl.atomic import recover, replacing
 from d2gcn_pl.data.matrices import as_tensor, csr_tensor, row_chunks
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.graph import Adjacency, Graph
+from d2gcn_pl.graph import SPLITS, Adjacency, DrawnSplits, Graph
 
 VERSION = 1
 MANIFEST = "d2gcn-store.json"
 ARRAYS = "indptr", "indices", "weight", "x", "x_indptr", "x_indices", "x_values", "y"
-SPLITS = "train", "val", "test"
 FILES = {MANIFEST, "ids.arrow", *(f"{name}.npy" for name in (*ARRAYS, *SPLITS, "ids"))}
 SAMPLED_BLOCKS = 16
 BLOCK_BYTES = 2**16
@@ -40,31 +40,23 @@ def write_store(graph: Graph, folder: str | Path, half: bool = False) -> None:
         half: Keep dense features as float16. Sparse features stay float32.
     """
     folder = Path(folder).expanduser().resolve()
-    scratch, old = (
-        folder.parent / f".{state}-{uuid.uuid4().hex[:8]}-{folder.name}"
-        for state in ("partial", "replaced")
-    )
     try:
+        recover(folder.parent)
         _check_replaceable(folder)
-        scratch.mkdir(parents=True)
-        _write_files(graph, scratch, half)
-        if folder.exists():
-            folder.rename(old)
-        scratch.rename(folder)
+        with replacing(folder) as scratch:
+            scratch.mkdir()
+            _write_files(graph, scratch, half)
     except OSError as error:
         raise InputError(
             f"Cannot write the store {folder} ({error}); choose a writable folder with room."
         ) from error
-    finally:
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        shutil.rmtree(scratch, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)
 
 
 def open_store(folder: str | Path) -> Graph:
     """Map a store into memory. Processes that open one store share its pages."""
     folder = Path(folder).expanduser().resolve()
+    if not folder.exists():
+        recover(folder.parent)
     if not is_store(folder):
         raise InputError(f"{folder} is not a store: it has no {MANIFEST}. Write one with convert.")
     try:
@@ -107,6 +99,11 @@ def _write_files(graph: Graph, folder: Path, half: bool) -> None:
             np.save(folder / f"{name}.npy", array.numpy())
     if graph.ids is not None:
         _write_ids(graph.ids, folder)
+    # With the files dated a little back, an edit shows even on a file system with a coarse clock.
+    written = int(time.time()) // 2 * 2 - 2
+    for path in folder.iterdir():
+        with suppress(OSError):
+            os.utime(path, (written, written))
     manifest = {
         "version": VERSION,
         "num_features": graph.num_features,
@@ -114,12 +111,11 @@ def _write_files(graph: Graph, folder: Path, half: bool) -> None:
         "class_names": graph.class_names,
         "schema": graph.schema,
         "notes": graph.notes,
+        "drawn_split": not graph.has_own_split,
         "files": {path.name: _signature(path) for path in sorted(folder.iterdir())},
     }
+    manifest["checksum"] = {"value": _map_graph(folder, manifest).checksum, "modified": written}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
-    for path in folder.iterdir():
-        with path.open("rb+") as file:
-            os.fsync(file.fileno())
 
 
 def _write_dense(x: Tensor, path: Path, dtype: torch.dtype) -> None:
@@ -181,10 +177,15 @@ def _map_graph(folder: Path, manifest: dict[str, Any]) -> Graph:
 
         ids = pa.ipc.open_file(pa.memory_map(str(folder / "ids.arrow"))).read_all()["id"]
         ids = ids.chunk(0) if ids.num_chunks == 1 else ids
-    splits: dict[Any, Tensor] = {name: tensor(name) for name in SPLITS}
+    splits = {name: tensor(name) for name in SPLITS}
+    if manifest.get("drawn_split"):
+        splits = DrawnSplits(splits)
     described = {key: manifest[key] for key in ("class_names", "schema", "notes")}
     graph = Graph(adjacency, x, tensor("y"), splits, ids=ids, **described)
     vars(graph).update(store=folder, nonnegative=manifest["nonnegative"])
+    checksum = manifest.get("checksum")
+    if checksum and all((folder / name).stat().st_mtime == checksum["modified"] for name in files):
+        vars(graph).update(checksum=checksum["value"])
     return graph
 
 

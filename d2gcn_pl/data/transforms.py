@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from d2gcn_pl.data.matrices import csr_tensor, from_scipy, join_rows, row_chunks, to_scipy
-from d2gcn_pl.graph import Adjacency, Graph
+from d2gcn_pl.graph import Adjacency, DrawnSplits, Graph
 
 NORMALIZED = "rows_normalized"  # the key in Graph.schema that normalize_features sets
 
@@ -36,11 +35,7 @@ def largest_component(graph: Graph) -> Graph:
     from scipy.sparse.csgraph import connected_components
 
     old = graph.adjacency
-    present = np.broadcast_to(1.0, len(old.indices))
-    index = torch.int32 if len(old.indices) < 2**31 else torch.int64
-    matrix = sp.csr_array(
-        (present, old.indices.numpy(), old.indptr.to(index).numpy()), shape=(old.num_nodes,) * 2
-    )
+    matrix = old.to_scipy(np.broadcast_to(1.0, len(old.indices)))
     # The lists are symmetric, so strong components are the components, and need no transpose.
     count, component = connected_components(matrix, connection="strong")
     if count == 1:
@@ -60,13 +55,14 @@ def largest_component(graph: Graph) -> Graph:
         x = from_scipy(to_scipy(graph.x)[nodes.numpy()])
     else:
         x = join_rows(row_chunks(graph.x, nodes), len(nodes))
+    splits = {name: number[split[kept[split]]] for name, split in graph.splits.items()}
     note = f"Kept the largest of {count:,} components: {len(nodes):,} of {len(kept):,} nodes."
     return replace(
         graph,
         adjacency=adjacency,
         x=x,
         y=graph.y[nodes],
-        splits={name: number[split[kept[split]]] for name, split in graph.splits.items()},
+        splits=splits if graph.has_own_split else DrawnSplits(splits),
         ids=nodes.numpy() if graph.ids is None else graph.ids.take(nodes.numpy()),
         notes=[*graph.notes, note],
     )

@@ -1,59 +1,115 @@
 """What a model learned on, and whether another graph can take its place."""
 
-import hashlib
+import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import torch
+from pytorch_lightning.utilities import rank_zero_only
 from torch import Tensor
 
+from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.data.transforms import NORMALIZED
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import UNLABELLED, Graph, Split
 from d2gcn_pl.training.checkpoint_format import own_part
+from d2gcn_pl.training.trained_nodes.record import Record
+from d2gcn_pl.training.trained_nodes.sampled import SampledRecord
+from d2gcn_pl.training.trained_nodes.search import find_trained
 
-_REMEMBERED_NODES = 256
-_SAME_GRAPH_SHARE = 0.9  # of them, found with the same id and label
+log = logging.getLogger(__name__)
 
 
 @dataclass
 class Provenance:
-    """Plain data, for checkpoints.
+    """What a checkpoint knows of its data.
 
     Attributes:
         class_names: what each output stands for.
         schema: how features were made from the user's files.
-        fingerprint: the graph's.
-        trained_nodes: digests of the ids and labels of some training nodes.
+        records: one for each graph that the model was trained on, with the latest last.
     """
 
     class_names: list[str]
     schema: dict[str, Any]
-    fingerprint: int
-    trained_nodes: list[int]
+    records: list[Record | SampledRecord]
 
     @classmethod
     def of(cls, graph: Graph, num_classes: int, earlier: Self | None = None) -> Self:
         """For a fit on ``graph``, of a model that may have been trained ``earlier``."""
         names = [*graph.class_names, *map(str, range(graph.num_classes, num_classes))]
-        train = graph.splits["train"]
-        sample = train[:: len(train) // _REMEMBERED_NODES + 1]
-        return cls(names, graph.schema, graph.fingerprint, _digests(graph, sample))
+        records = [] if earlier is None else earlier._completed_records(graph)
+        same = [record for record in records if record.is_of(graph)]
+        others = [record for record in records if record not in same]
+        return cls(names, graph.schema, [*others, same[0] if same else Record.of(graph)])
 
     @classmethod
     def read(cls, checkpoint: dict[str, Any]) -> Self:
-        return cls(**own_part(checkpoint)["provenance"])
+        state = own_part(checkpoint)["provenance"]
+        if "records" in state:
+            records = state["records"]
+        else:
+            records = [state | {"data": dict(checkpoint.get("datamodule_hyper_parameters", {}))}]
+        return cls(
+            state["class_names"],
+            state["schema"],
+            [(Record if "rows" in record else SampledRecord)(**record) for record in records],
+        )
 
     def state(self) -> dict[str, Any]:
-        return vars(self)
+        """Tensors and plain data only."""
+        return vars(self) | {"records": [vars(record) for record in self.records]}
 
     def is_of(self, graph: Graph) -> bool:
-        """Whether ``graph`` is, unchanged, the one that the model learned on."""
-        return graph.fingerprint == self.fingerprint
+        """Whether ``graph`` is, unchanged, the one that the model last learned on."""
+        return self.records[-1].is_of(graph)
+
+    def can_resume(self, data: GraphDataModule) -> bool:
+        """Whether ``data`` holds the model's graph, once it is read as the model's release read it.
+
+        A schema with other keys is another release's, which scaled the same files differently.
+        """
+        if not self.is_of(data.graph) and self.schema.keys() != data.graph.schema.keys():
+            data.read_as(self.schema)
+        return self.is_of(data.graph)
 
     def nodes_to_score(self, graph: Graph, split: Split) -> Tensor:
-        self.check_scoring(graph, split)
-        return graph.splits[split]
+        """The nodes of ``split``, less any that the model may have been trained on.
+
+        On another graph than the model's, a random split means nothing, so all the labelled nodes
+        take its place.
+        """
+        if graph.class_names != self.class_names[: graph.num_classes]:
+            raise InputError(
+                f"The graph's classes {graph.class_names[:5]} are not the model's, "
+                f"{self.class_names[:5]}; score a graph with the same classes."
+            )
+        unchanged = self.is_of(graph)
+        if unchanged or graph.has_own_split:
+            nodes, kind = graph.splits[split], f"nodes of the {split} split"
+        else:
+            nodes, kind = (graph.y != UNLABELLED).nonzero()[:, 0], "labelled nodes"
+        if not len(nodes) or (unchanged and len(self.records) == 1):
+            return nodes
+        masks = [
+            find_trained(record, graph)
+            if isinstance(record, Record)
+            else record.find_trained(graph)
+            for record in self._completed_records(graph)
+        ]
+        kept = nodes[~torch.from_numpy(np.any(masks, axis=0))[nodes]]
+        if not len(kept):
+            raise InputError(
+                f"Nothing is left to score: each of the {len(nodes):,} {kind} was trained on, or "
+                "cannot be told from a node that was; label other nodes, keep the ids that the "
+                "nodes had in training, or use predict."
+            )
+        rank_zero_only(log.warning)(
+            f"Scoring {len(kept):,} {kind}, and leaving out {len(nodes) - len(kept):,} that the "
+            "model was or may have been trained on."
+        )
+        return kept
 
     def check_features(self, graph: Graph) -> None:
         """Equal widths mean little if only one side's columns went through fitted scalers."""
@@ -65,29 +121,8 @@ class Provenance:
                 f"{given}; give a graph in the form that it learned on."
             )
 
-    def check_scoring(self, graph: Graph, split: Split) -> None:
-        """Refuse to score other classes, or nodes that the model was trained on."""
-        if graph.class_names != self.class_names[: graph.num_classes]:
-            raise InputError(
-                f"The graph's classes {graph.class_names[:5]} are not the model's, "
-                f"{self.class_names[:5]}; score a graph with the same classes."
-            )
-        if graph.fingerprint == self.fingerprint:
-            return
-        trained = set(self.trained_nodes)
-        if trained.isdisjoint(_digests(graph, graph.splits[split])):
-            return
-        found = trained.intersection(_digests(graph, (graph.y != UNLABELLED).nonzero()[:, 0]))
-        if len(found) >= _SAME_GRAPH_SHARE * len(trained):
-            raise InputError(
-                f"The {split} split now holds nodes that the model was trained on, so its scores "
-                "would be too high. A random split moves when the nodes or data.split change; "
-                "restore them, give a split column that keeps those nodes out, or use predict."
-            )
-
-
-def _digests(graph: Graph, nodes: Tensor) -> list[int]:
-    ids = nodes.numpy() if graph.ids is None else np.asarray(graph.ids.take(nodes.numpy()))
-    pairs = zip(ids.tolist(), graph.y[nodes].tolist(), strict=True)
-    texts = (f"{name}/{label}".encode() for name, label in pairs)
-    return [int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) for text in texts]
+    def _completed_records(self, graph: Graph) -> list[Record | SampledRecord]:
+        return [
+            record if isinstance(record, Record) else record.completed(graph) or record
+            for record in self.records
+        ]

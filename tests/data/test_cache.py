@@ -1,10 +1,15 @@
 import os
+import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
+import d2gcn_pl
 from d2gcn_pl.data import cache
 from d2gcn_pl.data.cache import cache_folder, cached
 from tests.data.graphs import assert_same, random_graph
@@ -44,10 +49,18 @@ def test_an_edit_that_keeps_size_and_time_still_replaces_the_entry(build, tmp_pa
     assert_same(old, random_graph())  # whoever has the old entry open can go on
 
 
-def test_other_reading_code_replaces_the_entry(build):
-    cached(build, "a", [], "pyg.py")
-    cached(build, "a", [], "synthetic.py")
-    assert (build.call_count, len(entries())) == (2, 1)
+def test_an_edit_to_any_source_file_replaces_the_entry(tmp_path):
+    package = shutil.copytree(Path(d2gcn_pl.__file__).parent, tmp_path / "d2gcn_pl")
+    script = (
+        "from d2gcn_pl.data.sources import Source, SyntheticOptions, load_graph;"
+        "load_graph(Source('synthetic', synthetic=SyntheticOptions(1024, num_features=4096)))"
+    )
+    seen = set()
+    for text in ("", "LIMIT = 1"):
+        (package / "moved_reader.py").write_text(text)
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+        seen |= entries()
+    assert (len(seen), len(entries())) == (2, 1)
 
 
 @pytest.mark.parametrize("name", ["x.npy", "d2gcn-store.json"])
@@ -69,14 +82,12 @@ def test_the_least_recently_used_go_first(build, monkeypatch, limit):
     assert entries() == {stores[0], stores[2], newest}
 
 
-def test_what_a_killed_writer_left_is_removed_but_not_what_a_live_one_writes(build):
-    dead, live = (cache_folder() / f".partial-0-{digit * 16}-{'0' * 16}" for digit in "12")
-    mine = cache_folder() / "notes"
-    for folder in (dead, live, mine):
+def test_what_a_killed_writer_left_is_removed_but_not_a_users_folder(build):
+    dead, mine = cache_folder() / f".partial-01234567-{'1' * 16}-{'0' * 16}", cache_folder() / "a"
+    for folder in (dead, mine):
         folder.mkdir(parents=True)
-    with cache._lock(live):
-        store = cached(build, "a", []).store
-    assert entries() == {live, mine, store}
+    store = cached(build, "a", []).store
+    assert entries() == {mine, store}
 
 
 def test_concurrent_askers_share_one_build():

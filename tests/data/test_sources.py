@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,10 +8,12 @@ import pytest
 import torch
 
 from d2gcn_pl.data import sources
+from d2gcn_pl.data.files import read_files
 from d2gcn_pl.data.files.options import FileOptions
+from d2gcn_pl.data.neighbor_sampler import NeighborSampler
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
-from d2gcn_pl.data.store import write_store
+from d2gcn_pl.data.store import open_store, write_store
 from d2gcn_pl.data.synthetic import SyntheticOptions, generate
 from d2gcn_pl.errors import InputError
 from tests.data.graphs import assert_same, random_graph
@@ -40,12 +43,47 @@ def test_an_unknown_name_gets_suggestions(name, remedy):
         load_graph(Source(name))
 
 
-def test_a_name_that_hides_a_path_is_reported(tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize("name", ["synthetic", "cora", "ogbn-arxiv"])
+@pytest.mark.parametrize("file", ["", "nodes.csv", "raw/mine.csv"])
+def test_a_name_that_is_also_a_users_path_is_refused(tmp_path, monkeypatch, name, file):
     monkeypatch.chdir(tmp_path)
-    write_store(random_graph(), "synthetic")
-    assert load_graph(Source("synthetic")).num_nodes == 3000
-    assert "write ./synthetic" in caplog.text
-    assert load_graph(Source("./synthetic")).num_nodes == 30
+    monkeypatch.setattr(sources, "raw_files", None)  # so that nothing can be downloaded
+    (tmp_path / name / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name / file).touch()
+    with pytest.raises(InputError, match=f"both the .* and your own .* write ./{name} for yours"):
+        load_graph(Source(name))
+
+
+def test_a_public_sets_own_folder_is_no_conflict(real_data, monkeypatch):
+    monkeypatch.chdir(real_data)
+    assert load_graph(Source("Cora", ".")).num_nodes == 2708
+
+
+def test_a_split_by_count_replaces_a_stores_own_and_leaves_it_mapped(tmp_path):
+    graph = random_graph(nodes=3000)
+    write_store(replace(graph, splits=dict(graph.splits)), tmp_path)
+    own = load_graph(Source(tmp_path))
+    drawn = load_graph(Source(tmp_path, split=SplitOptions(per_class=2)))
+    assert drawn.y[drawn.splits["train"]].bincount().tolist() == [2, 2, 2]
+    assert (own.has_own_split, drawn.has_own_split) == (True, False)
+    assert drawn.fingerprint != own.fingerprint
+    sent_to_a_worker = pickle.dumps(NeighborSampler(drawn, [(2, 0)], 0, 0, True))
+    assert len(sent_to_a_worker) < drawn.x.nbytes
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_identity_and_kind_of_split_outlast_the_cache_and_a_store(folder, own):
+    if own:
+        (folder / "nodes.csv").write_text(
+            "id,label,f,split\na,x,1,train\nb,y,2,train\nc,x,4,val\nd,y,3,test\n"
+        )
+    source = Source(folder, largest_component=True)
+    direct = read_files(folder, FileOptions(), SplitOptions())
+    direct = load_graph(Source(direct, largest_component=True))
+    write_store(direct, folder / "store")
+    others = load_graph(source), load_graph(source, direct.schema), open_store(folder / "store")
+    for graph in (direct, *others):
+        assert (graph.fingerprint, graph.has_own_split) == (direct.fingerprint, own)
 
 
 def test_every_setting_of_a_cached_graph_counts(monkeypatch):

@@ -22,6 +22,16 @@ def test_labelled_nodes_are_shared_out_class_by_class(labels, train, val):
             assert abs(count - share * labels.count(label)) <= 1.001
 
 
+@pytest.mark.parametrize(
+    ("val", "expected"),
+    [(0.2, [[3, 3, 2], [10, 1, 0], [37, 1, 0]]), (0, [[3, 3, 2], [0, 0, 0], [47, 2, 0]])],
+)
+def test_a_number_of_each_class_trains(val, expected):
+    y = torch.tensor([0] * 50 + [1] * 5 + [2] * 2 + [-1] * 4)
+    splits = stratified_split(y, SplitOptions(val=val, per_class=3))
+    assert [y[nodes].bincount(minlength=3).tolist() for nodes in splits.values()] == expected
+
+
 def test_the_seed_decides_the_split():
     y = torch.arange(100) % 4
     first, again, other = (stratified_split(y, SplitOptions(seed=s))["train"] for s in (1, 1, 2))
@@ -38,6 +48,8 @@ def test_the_seed_decides_the_split():
         {"val": -1},
         {"seed": -1},
         {"index": -1},
+        {"per_class": 0},
+        {"per_class": 3, "index": 1},
     ],
 )
 def test_bad_options_are_refused(options):

@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import torch
 from d2gcn_pl.data import matrices
 from d2gcn_pl.data.store import MANIFEST, open_store, write_store
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Graph
 from tests.data.graphs import assert_same, dense_adjacency, random_graph, split_lists
 
 VERSION_1 = Path(__file__).parent / "stores_v1"
@@ -47,6 +49,27 @@ def test_a_graph_comes_back_as_it_was(tmp_path, monkeypatch, sparse, edges):
 def test_ids_come_back(tmp_path, ids):
     write_store(replace(random_graph(), ids=ids), tmp_path)
     assert open_store(tmp_path).ids.tolist() == pa.array(ids).tolist()
+
+
+def test_a_store_is_scanned_only_once_a_file_was_edited(tmp_path, monkeypatch):
+    graph = replace(random_graph(), x=torch.zeros(30, 2**16))
+    write_store(graph, tmp_path)
+    expected = graph.fingerprint
+    with monkeypatch.context() as patch:
+        patch.setattr(Graph.checksum, "func", None)  # so that a scan would fail
+        assert open_store(tmp_path).fingerprint == expected
+    os.utime(tmp_path / "x.npy")
+    assert open_store(tmp_path).fingerprint == expected
+    write_store(graph, tmp_path)
+    np.load(tmp_path / "x.npy", mmap_mode="r+")[1, 0] = 1  # between the blocks that opening checks
+    assert open_store(tmp_path).fingerprint != expected
+
+
+def test_a_store_has_the_fingerprint_of_what_it_holds(tmp_path):
+    graph = random_graph()
+    write_store(graph, tmp_path, half=True)
+    assert open_store(tmp_path).fingerprint == replace(graph, x=graph.x.half()).fingerprint
+    assert open_store(tmp_path).fingerprint != graph.fingerprint
 
 
 def test_a_changed_graph_no_longer_claims_its_store(store):
@@ -143,3 +166,5 @@ def test_version_1_stores_still_open():
         assert split_lists(graph) == {"train": [0], "val": [], "test": [2]}
         assert (graph.schema, graph.notes) == ({"columns": ["a"]}, ["A note."])
         assert graph.nonnegative == (graph is sparse)
+        assert graph.has_own_split
+    assert dense.fingerprint != sparse.fingerprint

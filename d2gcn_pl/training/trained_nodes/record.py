@@ -1,0 +1,56 @@
+"""What a checkpoint keeps of the graph of one fit."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.training.trained_nodes.signatures import has_serial_ids, row_hashes, traits
+
+SAMPLED_EDGES = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Plain data. It covers the other nodes too, to tell them from edited training nodes."""
+
+    fingerprint: int
+    trained: Tensor  # bool [N]
+    keys: Tensor | None  # int64 [N]: the hashes of the ids, if the graph has ids
+    serial_ids: bool
+    rows: Tensor  # int64 [N]: the hashes of the features
+    labels: Tensor  # int16 [N]
+    edges: Tensor  # int32 [2, S]: a sample, which confirms that nodes were matched rightly
+    traits: Tensor  # int64 [3, 2, S]: the weaker hashes of those edges' ends
+
+    @classmethod
+    def of(cls, graph: Graph) -> Self:
+        trained = torch.zeros(graph.num_nodes, dtype=torch.bool)
+        trained[graph.splits["train"]] = True
+        rows, edges = row_hashes(graph.x), _sample_edges(graph)
+        nodes, places = np.unique(edges.ravel(), return_inverse=True)
+        of_ends = np.stack([trait[places] for trait in traits(graph, rows, nodes)])
+        return cls(
+            graph.fingerprint,
+            trained,
+            graph.keys,
+            has_serial_ids(graph),
+            torch.from_numpy(rows),
+            graph.y.short(),
+            torch.from_numpy(edges).int(),
+            torch.from_numpy(of_ends.reshape(len(of_ends), *edges.shape)),
+        )
+
+    def is_of(self, graph: Graph) -> bool:
+        return graph.fingerprint == self.fingerprint
+
+
+def _sample_edges(graph: Graph) -> np.ndarray:
+    indptr, indices = graph.adjacency.indptr.numpy(), graph.adjacency.indices.numpy()
+    count = min(len(indices), 2 * SAMPLED_EDGES)  # each edge is listed in both directions
+    entries = np.random.default_rng(0).choice(len(indices), count, replace=False)
+    edges = np.stack([indptr.searchsorted(entries, "right") - 1, indices[entries]])
+    return edges[:, edges[0] < edges[1]]

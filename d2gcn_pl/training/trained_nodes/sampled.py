@@ -1,0 +1,105 @@
+"""What checkpoints of formats 1 and 2 keep of their graph: a checksum, and some training nodes."""
+
+import hashlib
+import json
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from d2gcn_pl.data.module import GraphDataModule
+from d2gcn_pl.data.names import unambiguous
+from d2gcn_pl.data.sources import Source
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.training.trained_nodes.record import Record
+
+_MAX_DIGESTS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class SampledRecord:
+    """Plain data.
+
+    Attributes:
+        class_names: what each output stands for.
+        schema: how features were made from the user's files.
+        fingerprint: a CRC-32 of samples of the graph's arrays.
+        trained_nodes: digests of the ids and labels of up to 256 training nodes.
+        data: the settings of the data module, which say where the graph was.
+    """
+
+    class_names: list[str]
+    schema: dict[str, Any]
+    fingerprint: int
+    trained_nodes: list[int]
+    data: dict[str, Any]
+
+    def is_of(self, graph: Graph) -> bool:
+        old, new = json.loads(json.dumps([self.schema, graph.schema], default=str))
+        return (
+            graph.class_names == self.class_names[: graph.num_classes]
+            and _contains(new, old)
+            and _checksum(graph) == self.fingerprint
+        )
+
+    def completed(self, graph: Graph) -> Record | None:
+        """A full record, if the model's graph is still to be had; ``graph`` is tried first."""
+        if self.is_of(graph):
+            return Record.of(graph)
+        if isinstance(self.data.get("graph"), str):
+            wanted = self.data.keys() & signature(Source).parameters.keys()
+            settings = {key: self.data[key] for key in wanted}
+            settings["graph"] = unambiguous(settings["graph"])
+            with suppress(InputError, OSError):
+                data = GraphDataModule(**settings)
+                data.read_as(self.schema)
+                if self.is_of(data.graph):
+                    return Record.of(data.graph)
+        return None
+
+    def find_trained(self, graph: Graph) -> np.ndarray:
+        """A mask of the training nodes, in the two cases where the digests can give it."""
+        train, trained = graph.splits["train"], np.zeros(graph.num_nodes, bool)
+        if len(train) < _MAX_DIGESTS and _digests(graph, train) == self.trained_nodes:
+            trained[train.numpy()] = True
+        elif set(self.trained_nodes).intersection(_digests(graph, torch.arange(graph.num_nodes))):
+            raise InputError(
+                "This graph seems to hold nodes that the model was trained on, and the checkpoint "
+                "is of an older format that does not list them all; put its own graph back, "
+                f"unchanged, at {self.data.get('graph') or 'its place'}, or train again, or use "
+                "predict."
+            )
+        return trained
+
+
+def _contains(new: Any, old: Any) -> bool:
+    """Whether two schemas are equal, apart from keys that only a later release writes."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return all(key in new and _contains(new[key], value) for key, value in old.items())
+    if isinstance(new, list) and isinstance(old, list):
+        return len(new) == len(old) and all(map(_contains, new, old))
+    return bool(new == old)
+
+
+def _checksum(graph: Graph) -> int:
+    x, lists = graph.x, graph.adjacency
+    arrays = [lists.indptr, lists.indices, lists.weight, graph.y, *graph.splits.values()]
+    arrays += [x.values(), x.col_indices()] if x.is_sparse_csr else [x]
+    checksum = 0
+    for array in (array.contiguous().flatten() for array in arrays if array is not None):
+        for start in range(0, len(array), max(len(array) >> 8, 2**16)):
+            checksum = zlib.crc32(array[start : start + 2**16].numpy().data, checksum)
+    return checksum
+
+
+def _digests(graph: Graph, nodes: Tensor) -> list[int]:
+    ids = nodes.numpy() if graph.ids is None else np.asarray(graph.ids.take(nodes.numpy()))
+    pairs = zip(ids.tolist(), graph.y[nodes].tolist(), strict=True)
+    texts = (f"{name}/{label}".encode() for name, label in pairs)
+    return [int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) for text in texts]
