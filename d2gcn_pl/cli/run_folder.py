@@ -134,8 +134,6 @@ class RunFolder:
         self.write_inputs({"graph": fingerprint})
         settings = {key: value for key, value in settings.items() if key != "ckpt_path"}
         write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
-        for leftover in self.checkpoints.glob(".partial-*"):  # of a process killed while writing
-            leftover.unlink()
 
     def read_inputs(self) -> dict[str, Any]:
         return _read_json(self.inputs)
