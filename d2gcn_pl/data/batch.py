@@ -9,6 +9,7 @@ from torch import Tensor
 from d2gcn_kernels.transfer import send
 from d2gcn_pl.nn import D2GCN
 from d2gcn_pl.nn.block import Block
+from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.sparse import Rows
 from d2gcn_pl.nn.stack import Blocks
 
@@ -28,7 +29,7 @@ class Batch(ABC):
         self.size = size
 
     @abstractmethod
-    def states(self, model: D2GCN) -> Iterator[Tensor]:
+    def states(self, model: D2GCN, means: NegativeMeans | None = None) -> Iterator[Tensor]:
         """The output of each of the model's layers in turn."""
 
     def to(self, device: torch.device) -> "Batch":
@@ -44,8 +45,8 @@ class FullBatch(Batch):
         self.x = x
         self.blocks = blocks
 
-    def states(self, model: D2GCN) -> Iterator[Tensor]:
-        return model.states(self.x, self.blocks)
+    def states(self, model: D2GCN, means: NegativeMeans | None = None) -> Iterator[Tensor]:
+        return model.states(self.x, self.blocks, means)
 
 
 class MiniBatch(Batch):
@@ -61,7 +62,7 @@ class MiniBatch(Batch):
         self.x = x
         self.blocks = blocks
 
-    def states(self, model: D2GCN) -> Iterator[Tensor]:
+    def states(self, model: D2GCN, means: NegativeMeans | None = None) -> Iterator[Tensor]:
         return model.states(self.x, lambda layer, rows: self.blocks[layer])
 
     def to(self, device: torch.device) -> "MiniBatch":

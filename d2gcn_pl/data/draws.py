@@ -8,15 +8,18 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels import Features, derive_seed
+from d2gcn_pl.data.signatures import row_hashes
 from d2gcn_pl.graph import Adjacency, Graph
 from d2gcn_pl.negatives import Sampler
+from d2gcn_pl.negatives.device import drawing_device
+from d2gcn_pl.nn.block import Distant
 from d2gcn_pl.ranks import Ranks
 
 
 class Draws:
     """Negatives as a pure function of the seed and the epoch, so that no hook has to run on time.
 
-    Training's are drawn on the GPU if ``device_x`` gives a copy of the features there.
+    Training's are drawn on the GPU if it runs Triton, and ``device_x`` gives the features there.
 
     Attributes:
         latest: the last draw for training. With a draw at each layer, it is the first layer's.
@@ -42,6 +45,8 @@ class Draws:
         self.seconds = 0.0
         self._latest_turn: int | None = None
         self._fallbacks: int | Tensor = 0
+        self._share = ranks.share(graph.num_nodes)
+        self._fixed_seed = derive_seed(seed, "evaluate")
 
     @property
     def fallbacks(self) -> int:
@@ -65,28 +70,34 @@ class Draws:
             self.seconds = time.perf_counter() - start
         return self.latest
 
-    @cached_property
-    def for_evaluation(self) -> Adjacency:
-        """The fixed negatives of this rank's share of the nodes.
-
-        They are drawn on the CPU, so that a checkpoint gives the same answer on any device.
-        """
-        return self._draw(self.features, derive_seed(self.seed, "evaluate"))
-
-    def for_layer(self, epoch: int | None, layer: int, rows: Tensor) -> Adjacency:
-        """Algorithm 3: a draw from a hidden layer's input. ``epoch`` is ``None`` in evaluation."""
-        start = time.perf_counter()
-        features = self.features  # a sampler that reads no rows still draws afresh
-        if self.sampler.reads_features:
-            features = Features(rows if rows.is_cuda else rows.cpu())
-            if not features.x.sum().isfinite():  # the loss will report that training has diverged
-                features = Features(torch.ones_like(features.x))
-        if epoch is None:
-            return self._draw(features, derive_seed(self.seed, "evaluate", layer))
-        negatives = self._draw(features, derive_seed(self.seed, "train", epoch, layer))
+    def for_layer(self, epoch: int, layer: int, hidden: Tensor) -> Adjacency:
+        """A draw for training from a layer's input (the paper's Algorithm 3)."""
+        start, seed = time.perf_counter(), derive_seed(self.seed, "train", epoch, layer)
+        negatives = self._draw(self._hidden_features(hidden), seed)
         self._fallbacks = self._fallbacks + self.sampler.fallbacks
         self.seconds += time.perf_counter() - start
         return negatives
+
+    def for_evaluation(
+        self, measure: bool, layer: int = 0, hidden: Tensor | None = None
+    ) -> tuple[Adjacency | None, Distant]:
+        """The negatives of this rank's nodes, which depend only on each node's surroundings.
+
+        Those from the features are drawn on the CPU, so that they are the same on any device.
+
+        Args:
+            measure: also give the weights with which to measure the mean message on this graph.
+            layer: with ``hidden``, draw from this layer's input in place of the features.
+            hidden: that input.
+
+        Returns:
+            The negatives from nearby, if the sampler has such, and the distant ones.
+        """
+        if hidden is None:
+            return self._local[0], Distant(self._local[1], self._weights if measure else None)
+        features, seed = self._hidden_features(hidden), derive_seed(self._fixed_seed, layer)
+        local, counts = self._draw_local(features, seed)
+        return local, Distant(counts, self._mean_weights(features, seed) if measure else None)
 
     @cached_property
     def features(self) -> Features:
@@ -94,9 +105,49 @@ class Draws:
 
     @cached_property
     def _device_features(self) -> Features:
-        x = self.device_x()
+        x = None if drawing_device(self.ranks.device).type == "cpu" else self.device_x()
         return self.features if x is None else Features(x, self.graph.nonnegative)
 
+    def _hidden_features(self, hidden: Tensor) -> Features:
+        if not self.sampler.reads_features:  # which still draws afresh
+            return self.features
+        features = Features(hidden.to(drawing_device(hidden.device)))
+        if features.x.sum().isfinite():
+            return features
+        return Features(torch.ones_like(features.x))  # the loss will report the divergence
+
     def _draw(self, features: Features, seed: int) -> Adjacency:
-        share = self.ranks.share(self.graph.num_nodes)
-        return self.sampler.draw(self.graph.adjacency, features, seed, share)
+        return self.sampler.draw(self.graph.adjacency, features, seed, self._share)
+
+    @cached_property
+    def _local(self) -> tuple[Adjacency | None, Tensor]:
+        return self._draw_local(self.features, self._fixed_seed)
+
+    @cached_property
+    def _weights(self) -> Tensor:
+        return self._mean_weights(self.features, self._fixed_seed)
+
+    def _draw_local(self, features: Features, seed: int) -> tuple[Adjacency | None, Tensor]:
+        adjacency, own = self.graph.adjacency, slice(self._share.start, self._share.stop)
+        if not self.sampler.is_local:
+            return None, self.sampler.wanted(adjacency.degree[own]) * adjacency.scale[own]
+        # Knowing that no feature is negative speeds a draw up, but any node can change that.
+        features = Features(features.x, nonnegative=False)
+        local, distant = self.sampler.draw_local(adjacency, features, self._keys, seed, self._share)
+        return local, distant * adjacency.scale[own]
+
+    def _mean_weights(self, features: Features, seed: int) -> Tensor:
+        """How often each node is a distant negative, for each that is wanted, over ``√d``."""
+        adjacency, own = self.graph.adjacency, slice(self._share.start, self._share.stop)
+        if self.sampler.is_local:  # whose pools are topped up uniformly
+            return adjacency.scale[own] / adjacency.num_nodes
+        drawn = self._draw(features, seed).indices.cpu().bincount(minlength=adjacency.num_nodes)
+        wanted = self.sampler.wanted(adjacency.degree).sum()
+        return adjacency.scale[own] * self.ranks.total(drawn)[own] / wanted
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        """What names a node's random stream: its id or, in a graph without ids, its content."""
+        if (keys := self.graph.keys) is not None:
+            return keys
+        return torch.from_numpy(row_hashes(self.graph.x)) + self.graph.adjacency.degree

@@ -9,7 +9,8 @@ from d2gcn_pl.data.batch import Batch
 from d2gcn_pl.data.rows import feature_rows, negative_rows, sample_rows
 from d2gcn_pl.graph import Adjacency, Graph
 from d2gcn_pl.nn import D2GCN
-from d2gcn_pl.nn.block import Block
+from d2gcn_pl.nn.block import Block, Distant
+from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.propagation import Messages
 from d2gcn_pl.nn.sparse import Rows
 from d2gcn_pl.ranks import ALONE, Ranks
@@ -28,10 +29,15 @@ class LayerwiseBatch(Batch):
     """
 
     def __init__(
-        self, graph: Graph, negatives: Adjacency | None, nodes: Tensor, ranks: Ranks
+        self,
+        graph: Graph,
+        negatives: Adjacency | None,
+        distant: Distant | None,
+        nodes: Tensor,
+        ranks: Ranks,
     ) -> None:
         self.graph = graph
-        self.negatives = negatives  # of this rank's share
+        self.negatives, self.distant = negatives, distant  # of this rank's share
         self.ranks = ranks
         self.share = share = ranks.share(graph.num_nodes)
         own = nodes[(nodes >= share.start) & (nodes < share.stop)]
@@ -42,25 +48,36 @@ class LayerwiseBatch(Batch):
         starts = range(0, max(len(share), 1), step)
         self.chunks = [slice(start, min(start + step, len(share))) for start in starts]
 
-    def states(self, model: D2GCN) -> Iterator[Tensor]:
+    def states(self, model: D2GCN, means: NegativeMeans | None = None) -> Iterator[Tensor]:
         h = first = None
         if model.anchored:
             encoded = ((model.encode(self._input(None, chunk)),) for chunk in self.chunks)
             h = first = self._collect(encoded)[0]
         for layer in range(len(model.convs)):
-            h = self._aggregate(model, layer, h)
+            h = self._aggregate(model, layer, h, means)
             for chunk in self.chunks:
                 sums = h[chunk].to(self.ranks.device)
+                if self.distant is not None and means is not None:
+                    counts = self.distant.counts[chunk].to(sums.device)
+                    model.conv(layer).subtract_mean(sums, counts, means[layer])
                 residual = sums if first is None else self._input(first, chunk)
                 h[chunk] = model.update(layer, sums, residual)
             yield h
 
-    def _aggregate(self, model: D2GCN, layer: int, h: Tensor | None) -> Tensor:
+    def _aggregate(
+        self, model: D2GCN, layer: int, h: Tensor | None, means: NegativeMeans | None
+    ) -> Tensor:
         conv = model.conv(layer)
-        count = 1 if conv.shared_weights or self.negatives is None else 2
+        weights = None if self.distant is None else self.distant.weights
+        count = 1 if conv.shared_weights or (self.negatives is None and weights is None) else 2
         sent = self._collect(
             conv.messages(self._input(h, chunk), count == 2)[:count] for chunk in self.chunks
         )
+        if weights is not None and means is not None:
+            parts = [weights[chunk] @ sent[-1][chunk].float() for chunk in self.chunks]
+            means[layer] = self.ranks.total(torch.stack(parts).float().sum(0))
+        if self.negatives is None:
+            del sent[1:]
         if self.ranks == ALONE:  # the messages are read in place
             out, width = torch.empty_like(sent[0]), sent[0].shape[1]
         else:  # channels that have been copied out make room for their sums

@@ -1,5 +1,6 @@
 """The LightningDataModule."""
 
+import copy
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -122,6 +123,13 @@ class GraphDataModule(LightningDataModule):
             del self.graph
             self.teardown("")
 
+    def with_graph(self, graph: Graph) -> "GraphDataModule":
+        """A data module with these settings and this trainer, on another graph."""
+        other = copy.copy(self)
+        other.teardown("")
+        other.graph = graph
+        return other
+
     @property
     def ranks(self) -> Ranks:
         if self.trainer is None:
@@ -170,7 +178,7 @@ class GraphDataModule(LightningDataModule):
             def whole_graph() -> Iterator[Batch]:
                 epoch, done = self._position()
                 if not done:
-                    yield self._resident.batch(nodes, epoch)
+                    yield self._resident.for_training(nodes, epoch)
 
             return Steps(1, whole_graph)
         # PyG takes seconds to import, and only mini-batches need it.
@@ -194,13 +202,23 @@ class GraphDataModule(LightningDataModule):
         fitting = self.trainer is not None and self.trainer.state.fn == "fit"
         if fitting and len(self.graph.splits["val"]) == 0:
             return []
-        return self._evaluation(self._nodes("val"))
+        return self._evaluation(self._nodes("val"), measure=fitting)
 
     def test_dataloader(self) -> "Steps":
         return self._evaluation(self._nodes("test"))
 
     def predict_dataloader(self) -> "Steps":
         return self._evaluation(torch.arange(self.graph.num_nodes))
+
+    def evaluation_batch(self, nodes: torch.Tensor, measure: bool = False) -> Batch:
+        """The whole graph, of which ``nodes`` are scored.
+
+        With ``measure``, a pass over it measures the model's mean messages of negatives anew.
+        """
+        if self.batch_size is None:
+            return self._resident.for_evaluation(nodes, measure)
+        local, distant = self.draws.for_evaluation(measure) if self.draws else (None, None)
+        return LayerwiseBatch(self.graph, local, distant, nodes, self.ranks)
 
     def transfer_batch_to_device(
         self, batch: Batch, device: torch.device, dataloader_idx: int
@@ -225,13 +243,9 @@ class GraphDataModule(LightningDataModule):
         x = self.graph.x if self._device_x is None else self._device_x
         return ResidentGraph(self.graph, x, self.draws, self.per_layer, self.ranks.device)
 
-    def _evaluation(self, nodes: torch.Tensor) -> "Steps":
+    def _evaluation(self, nodes: torch.Tensor, measure: bool = False) -> "Steps":
         def batches() -> Iterator[Batch]:
-            if self.batch_size is None:
-                yield self._resident.batch(nodes, None)
-            else:
-                negatives = self.draws.for_evaluation if self.draws else None
-                yield LayerwiseBatch(self.graph, negatives, nodes, self.ranks)
+            yield self.evaluation_batch(nodes, measure)
 
         return Steps(1, batches)
 

@@ -1,5 +1,7 @@
 """Full batches, from a graph that stays on its device."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -29,27 +31,45 @@ class ResidentGraph:
         self.neighbors = sample_rows(adjacency, adjacency.scale, nodes, loops=True).to(device)
         self._built: dict[bool, tuple[Adjacency, SparseMatrix]] = {}  # for training, or not
 
-    def batch(self, nodes: Tensor, epoch: int | None) -> FullBatch:
-        """A batch that scores ``nodes``, with that epoch's negatives, or evaluation's for None."""
-        draws, block = self.draws, Block(self.neighbors, self._negatives(epoch))
+    def for_training(self, nodes: Tensor, epoch: int) -> FullBatch:
+        """A batch that scores ``nodes``, with that epoch's negatives."""
+
+        def block(layer: int, hidden: Tensor | None) -> Block:
+            if (draws := self.draws) is None:
+                return Block(self.neighbors, None)
+            drawn = (
+                draws.for_epoch(epoch) if hidden is None else draws.for_layer(epoch, layer, hidden)
+            )
+            return Block(self.neighbors, self._rows(drawn, training=True))
+
+        return self._batch(nodes, block)
+
+    def for_evaluation(self, nodes: Tensor, measure: bool) -> FullBatch:
+        """The same, with evaluation's negatives. It may ``measure`` their mean messages."""
+
+        def block(layer: int, hidden: Tensor | None) -> Block:
+            if self.draws is None:
+                return Block(self.neighbors, None)
+            local, distant = self.draws.for_evaluation(measure, layer, hidden)
+            rows = None if local is None else self._rows(local, training=False)
+            return Block(self.neighbors, rows, distant.to(self.device))
+
+        return self._batch(nodes, block)
+
+    def _batch(self, nodes: Tensor, block: Callable[[int, Tensor | None], Block]) -> FullBatch:
+        shared = block(0, None)
 
         def blocks(layer: int, rows: Rows) -> Block:
-            if draws is None or not self.per_layer or rows is self.x:
-                return block
+            if not self.per_layer or rows is self.x:
+                return shared
             assert isinstance(rows, Tensor)
-            return Block(self.neighbors, self._rows(draws.for_layer(epoch, layer, rows)))
+            return block(layer, rows)
 
         nodes = send(nodes, self.device)
         return FullBatch(self.x, blocks, nodes, self.y[nodes])
 
-    def _negatives(self, epoch: int | None) -> SparseMatrix | None:
-        if self.draws is None:
-            return None
-        training = epoch is not None
-        drawn = self.draws.for_evaluation if epoch is None else self.draws.for_epoch(epoch)
+    def _rows(self, drawn: Adjacency, training: bool) -> SparseMatrix:
         if training not in self._built or self._built[training][0] is not drawn:
-            self._built[training] = drawn, self._rows(drawn)
+            rows = negative_rows(drawn, self.scale.to(drawn.indices.device))
+            self._built[training] = drawn, rows.to(self.device)
         return self._built[training][1]
-
-    def _rows(self, negatives: Adjacency) -> SparseMatrix:
-        return negative_rows(negatives, self.scale.to(negatives.indices.device)).to(self.device)

@@ -1,5 +1,6 @@
 """Diverse negatives: an exact DPP draw from each node's pool."""
 
+import torch
 from torch import Tensor
 
 from d2gcn_kernels import Features, derive_seed, sample_pools, sample_strangers
@@ -39,6 +40,11 @@ class DPPSampler(PooledSampler):
     def capacity(self) -> int:
         return self.max_negatives if self.fixed_size else self.pool_size
 
+    def wanted(self, degree: Tensor) -> Tensor:
+        if self.fixed_size or self.is_local:
+            return super().wanted(degree)
+        return torch.ones_like(degree)  # any constant will do: the mean message scales with it
+
     def total(self, graph: Adjacency, nodes: Tensor) -> int | None:
         return int(self.pool_counts(graph, nodes).sum()) if self.fixed_size else None
 
@@ -53,3 +59,14 @@ class DPPSampler(PooledSampler):
         )
         self.fallbacks = self.fallbacks + fell_back.sum()
         return drawn
+
+    @property
+    def is_local(self) -> bool:
+        return self.pool == "dfs"
+
+    def sample_local(
+        self, graph: Adjacency, features: Features, nodes: Tensor, keys: Tensor, seed: int
+    ) -> tuple[Tensor, Tensor]:
+        pools, sizes, counts, distant = self.local_pools(graph, nodes, keys, seed)
+        k = counts if self.fixed_size else None
+        return sample_pools(features, pools, k, sizes, derive_seed(seed, "dpp"), keys), distant

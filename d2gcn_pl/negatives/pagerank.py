@@ -65,6 +65,18 @@ class PageRankSampler(Sampler):
             windows[short, : strangers.shape[1]] = strangers
         return uniform_members(windows, sizes.maximum(counts), counts, nodes, seed)
 
+    @property
+    def is_local(self) -> bool:
+        return True
+
+    def sample_local(
+        self, graph: Adjacency, features: Features, nodes: Tensor, keys: Tensor, seed: int
+    ) -> tuple[Tensor, Tensor]:
+        windows, sizes = self.windows(graph, nodes)
+        wanted = self.wanted(graph.degree[nodes])
+        counts = wanted * (sizes >= wanted)
+        return uniform_members(windows, sizes, counts, keys, seed), wanted - counts
+
     def windows(self, graph: Adjacency, nodes: Tensor) -> tuple[Tensor, Tensor]:
         """The windows of ``nodes`` as int32 ``[B, window]``, and how much of each is filled."""
         if graph is not self._graph:

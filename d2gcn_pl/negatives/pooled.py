@@ -7,7 +7,7 @@ from torch import Tensor
 from d2gcn_kernels.dispatch import MAX_TRITON_SIZE
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Adjacency
-from d2gcn_pl.negatives.pools import PoolKind, dfs_pools, global_pools
+from d2gcn_pl.negatives.pools import PoolKind, dfs_pools, global_pools, local_dfs_pools
 from d2gcn_pl.negatives.sampler import Sampler
 
 
@@ -37,3 +37,18 @@ class PooledSampler(Sampler):
             return *dfs_pools(graph, nodes, counts, self.pool_size, self.path_length, seed), counts
         sizes = (graph.num_nodes - 1 - graph.degree[nodes]).clamp(max=self.pool_size)
         return global_pools(graph, nodes, sizes, seed), sizes, counts
+
+    def local_pools(
+        self, graph: Adjacency, nodes: Tensor, keys: Tensor, seed: int
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """As :meth:`pools`, for :meth:`sample_local`: ``dfs`` pools that are not topped up.
+
+        Each k is split in proportion between the pool and the nodes that would have topped it up.
+        The fourth result is the latter's part.
+        """
+        wanted = self.wanted(graph.degree[nodes]).clamp(max=self.pool_size)
+        pools, sizes, full_sizes = local_dfs_pools(
+            graph, nodes, keys, wanted, self.pool_size, self.path_length, seed
+        )
+        counts = (2 * wanted * sizes + full_sizes) // (2 * full_sizes)  # rounded
+        return pools, sizes, counts, wanted - counts

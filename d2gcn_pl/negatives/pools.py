@@ -34,11 +34,41 @@ def dfs_pools(
     If the search comes up short or the pool holds fewer than ``counts[b]``, uniform strangers top
     it up to twice that count, which leaves the draw a choice.
     """
+    return _search_pools(graph, nodes, nodes, counts, pool_size, path_length, seed, True)[:2]
+
+
+def local_dfs_pools(
+    graph: Adjacency,
+    nodes: Tensor,
+    keys: Tensor,
+    counts: Tensor,
+    pool_size: int,
+    path_length: int,
+    seed: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As :func:`dfs_pools`, but with random streams named by ``keys``, and never topped up.
+
+    The third result is the size that each pool would have been topped up to.
+    """
+    return _search_pools(graph, nodes, keys, counts, pool_size, path_length, seed, False)
+
+
+def _search_pools(
+    graph: Adjacency,
+    nodes: Tensor,
+    keys: Tensor,
+    counts: Tensor,
+    pool_size: int,
+    path_length: int,
+    seed: int,
+    top_up: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
     pools = torch.full((len(nodes), pool_size), -1, dtype=torch.int32)
-    sizes = torch.empty(len(nodes), dtype=torch.int64)
-    arrays = [t.numpy() for t in (graph.indptr, graph.indices, nodes, counts, pools, sizes)]
-    run_in_threads(_dfs_pools, len(nodes), seed, min(path_length, pool_size), *arrays)
-    return pools, sizes
+    sizes, full_sizes = torch.empty(2, len(nodes), dtype=torch.int64)
+    tensors = graph.indptr, graph.indices, nodes, keys, counts, pools, sizes, full_sizes
+    arrays = [tensor.numpy() for tensor in tensors]
+    run_in_threads(_dfs_pools, len(nodes), seed, min(path_length, pool_size), top_up, *arrays)
+    return pools, sizes, full_sizes
 
 
 @kernel
@@ -47,12 +77,15 @@ def _dfs_pools(
     stop: int,
     seed: int,
     path_length: int,
+    top_up: bool,
     indptr: np.ndarray,
     indices: np.ndarray,
     nodes: np.ndarray,
+    keys: np.ndarray,
     counts: np.ndarray,
     pools: np.ndarray,
     sizes: np.ndarray,
+    full_sizes: np.ndarray,
 ) -> None:
     cap = pools.shape[1]
     steps = _SEARCH_STEPS + _STEPS_PER_MEMBER * path_length
@@ -61,10 +94,12 @@ def _dfs_pools(
     cursors = np.empty((steps + 1, 4), np.int64)
     for b in range(start, stop):
         node, pool = nodes[b], pools[b]
-        start_stream(state, seed, node)
+        start_stream(state, seed, keys[b])
         found = _search(state, indptr, indices, node, path_length, visited, cursors, pool)
         size = _widen(state, indptr, indices, node, found, members, cursors, pool)
-        if found < path_length or size < counts[b]:
+        is_short = found < path_length or size < counts[b]
+        full_sizes[b] = max(size, min(2 * counts[b], cap)) if is_short else size
+        if is_short and top_up:
             neighbors, others = indices[indptr[node] : indptr[node + 1]], len(indptr) - 2
             target = min(2 * counts[b], cap, others - len(neighbors))
             uniform_strangers(state, node, neighbors, others, target, visited, spare)

@@ -1,6 +1,7 @@
 """The interface of a sampler of negatives."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -43,6 +44,32 @@ class Sampler(ABC):
         """
 
     @property
+    def is_local(self) -> bool:
+        """Whether negatives come from a node's surroundings, and :meth:`sample_local` applies.
+
+        Otherwise they come from the whole graph, and evaluation uses their mean message.
+        """
+        return False
+
+    def sample_local(
+        self, graph: Adjacency, features: Features, nodes: Tensor, keys: Tensor, seed: int
+    ) -> tuple[Tensor, Tensor]:
+        """Evaluation's negatives, which must depend on nothing but each node's surroundings.
+
+        ``keys`` (int64 ``[B]``) stand for the nodes in the random streams, because a node's number
+        changes when other nodes come and go.
+
+        Returns:
+            The negatives, as :meth:`sample` gives them, and how many more each node would have
+            drawn from the rest of the graph.
+        """
+        raise NotImplementedError
+
+    def wanted(self, degree: Tensor) -> Tensor:
+        """How many negatives nodes of these degrees get, in a graph that has enough."""
+        return (degree + 1).clamp(max=self.max_negatives)
+
+    @property
     def capacity(self) -> int:
         """The most negatives that one node can get."""
         return self.max_negatives
@@ -50,7 +77,7 @@ class Sampler(ABC):
     def counts(self, graph: Adjacency, nodes: Tensor) -> Tensor:
         """k for each of ``nodes``: its degree + 1, within the cap and its non-neighbours."""
         degree = graph.degree.index_select(0, nodes)
-        return torch.minimum(degree + 1, graph.num_nodes - 1 - degree).clamp(max=self.max_negatives)
+        return torch.minimum(self.wanted(degree), graph.num_nodes - 1 - degree)
 
     def total(self, graph: Adjacency, nodes: Tensor) -> int | None:
         """How many negatives ``nodes`` get together, if known. A GPU then need not be asked."""
@@ -60,17 +87,47 @@ class Sampler(ABC):
         self, graph: Adjacency, features: Features, seed: int, nodes: range | None = None
     ) -> Adjacency:
         """The negatives of all nodes, or of a range of them, on the device of the features."""
-        device = features.x.device
         nodes = range(graph.num_nodes) if nodes is None else nodes
-        lengths = [torch.zeros(1, dtype=torch.int64, device=device)]
-        lists = [torch.zeros(0, dtype=torch.int32, device=device)]
         self.fallbacks = 0
-        for start in nodes[::CHUNK_NODES]:
-            chunk = torch.arange(start, min(start + CHUNK_NODES, nodes.stop))
-            padded = self.sample(graph, features, chunk, seed).int()
-            drawn, total = padded >= 0, None if padded.is_cpu else self.total(graph, chunk)
-            places = drawn.flatten()
-            places = places.nonzero_static(size=total) if total else places.nonzero()
-            lengths.append(send(drawn.sum(1), device))
-            lists.append(send(padded.flatten().index_select(0, places[:, 0]), device))
-        return Adjacency(torch.cat(lengths).cumsum(0), torch.cat(lists))
+        lists = _Lists(features.x.device)
+        for chunk in _chunks(nodes):
+            padded = self.sample(graph, features, chunk, seed)
+            lists.add(padded, None if padded.is_cpu else self.total(graph, chunk))
+        return lists.joined()
+
+    def draw_local(
+        self, graph: Adjacency, features: Features, keys: Tensor, seed: int, nodes: range
+    ) -> tuple[Adjacency, Tensor]:
+        """:meth:`sample_local` for a range of nodes. ``keys`` has one for every node."""
+        lists, remaining = _Lists(features.x.device), [keys[:0]]
+        for chunk in _chunks(nodes):
+            padded, distant = self.sample_local(graph, features, chunk, keys[chunk], seed)
+            lists.add(padded)
+            remaining.append(distant)
+        return lists.joined(), torch.cat(remaining)
+
+
+def _chunks(nodes: range) -> Iterator[Tensor]:
+    for start in nodes[::CHUNK_NODES]:
+        yield torch.arange(start, min(start + CHUNK_NODES, nodes.stop))
+
+
+class _Lists:
+    """Collects padded rows of node numbers into lists on a device."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.lengths = [torch.zeros(1, dtype=torch.int64, device=device)]
+        self.members = [torch.zeros(0, dtype=torch.int32, device=device)]
+
+    def add(self, padded: Tensor, total: int | None = None) -> None:
+        """Given the ``total`` of entries that are not padding, the host need not wait for a GPU."""
+        drawn = padded >= 0
+        places = drawn.flatten()
+        places = places.nonzero_static(size=total) if total else places.nonzero()
+        self.lengths.append(send(drawn.sum(1), self.device))
+        members = padded.int().flatten().index_select(0, places[:, 0])
+        self.members.append(send(members, self.device))
+
+    def joined(self) -> Adjacency:
+        return Adjacency(torch.cat(self.lengths).cumsum(0), torch.cat(self.members))

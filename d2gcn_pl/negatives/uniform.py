@@ -41,6 +41,16 @@ class UniformSampler(PooledSampler):
             return global_pools(graph, nodes, self.counts(graph, nodes), seed)
         return uniform_members(*self.pools(graph, nodes, seed), nodes, seed)
 
+    @property
+    def is_local(self) -> bool:
+        return self.pool == "dfs"
+
+    def sample_local(
+        self, graph: Adjacency, features: Features, nodes: Tensor, keys: Tensor, seed: int
+    ) -> tuple[Tensor, Tensor]:
+        pools, sizes, counts, distant = self.local_pools(graph, nodes, keys, seed)
+        return uniform_members(pools, sizes, counts, keys, seed), distant
+
 
 def uniform_members(
     pools: Tensor, sizes: Tensor, counts: Tensor, nodes: Tensor, seed: int

@@ -1,6 +1,6 @@
 """The two normalised matrices that a layer aggregates with."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -13,15 +13,37 @@ Edges = Any
 sparse torch tensor or a ``torch_sparse.SparseTensor``."""
 
 
+class Distant(NamedTuple):
+    """Negatives from the whole graph, which evaluation replaces by their mean message.
+
+    Attributes:
+        counts: for each row i, how many it has, over ``√d_i``.
+        weights: for each node, its weight in the mean, if that is to be measured on this graph.
+    """
+
+    counts: Tensor
+    weights: Tensor | None
+
+    def to(self, device: torch.device) -> "Distant":
+        weights = None if self.weights is None else self.weights.to(device)
+        return Distant(self.counts.to(device), weights)
+
+
 class Block:
     """Entries ``1 / √(d_i d_j)``, with a row for each node i that the layer computes.
 
     ``neighbors`` includes the self-loops. In a mini-batch the rows' nodes are the first columns.
     """
 
-    def __init__(self, neighbors: SparseMatrix, negatives: SparseMatrix | None) -> None:
+    def __init__(
+        self,
+        neighbors: SparseMatrix,
+        negatives: SparseMatrix | None,
+        distant: Distant | None = None,
+    ) -> None:
         self.neighbors = neighbors
         self.negatives = negatives
+        self.distant = distant
 
     @classmethod
     def from_edges(
@@ -65,7 +87,7 @@ class Block:
 
     def to(self, device: torch.device) -> "Block":
         negatives = None if self.negatives is None else self.negatives.to(device)
-        return Block(self.neighbors.to(device), negatives)
+        return Block(self.neighbors.to(device), negatives, self.distant and self.distant.to(device))
 
 
 def _unpack(edges: Edges, size: int, name: str) -> tuple[Tensor, Tensor, Tensor | None]:

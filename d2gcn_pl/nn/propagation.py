@@ -48,5 +48,9 @@ class Propagation(nn.Module):
             return out
         return out.addcmul_(block.negatives.times(messages[1]), self.omega, value=-1)
 
+    def subtract_mean(self, sums: Tensor, counts: Tensor, mean: Tensor) -> Tensor:
+        """Complete the second sum in place, with ``counts`` times the ``mean`` message a row."""
+        return sums.addcmul_(counts[:, None], self.omega * mean, value=-1)
+
     def add_bias(self, out: Tensor) -> Tensor:
         return out if self.bias is None else out + self.bias

@@ -11,6 +11,7 @@ from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.nn.activation import activate, dropout
 from d2gcn_pl.nn.block import Block, Edges
 from d2gcn_pl.nn.conv import D2GCNConv
+from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.propagation import Propagation
 from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 
@@ -91,6 +92,7 @@ class D2GCN(nn.Module):
             self.classifier = nn.Linear(hidden_channels, out_channels)
         else:
             widths[0], widths[-1] = in_channels, out_channels
+        self.widths = [out_channels] * num_layers if stack == "decoupled" else widths[1:]
         self.convs = nn.ModuleList()
         for layer in range(num_layers):
             if stack == "decoupled":
@@ -121,15 +123,27 @@ class D2GCN(nn.Module):
         block = Block.from_edges(x, edge_index, neg_edge_index, edge_weight, degree)
         return self.classify(last(self.states(as_rows(x), lambda layer, rows: block)))
 
-    def states(self, x: Rows, blocks: Blocks) -> Iterator[Tensor]:
-        """The output of each layer in turn, for the rows of its block."""
+    def states(
+        self, x: Rows, blocks: Blocks, means: NegativeMeans | None = None
+    ) -> Iterator[Tensor]:
+        """The output of each layer in turn, for the rows of its block.
+
+        Blocks with distant negatives need the ``means``.
+        """
         h = first = self.encode(x)
         for layer in range(len(self.convs)):
             if not self.anchored:
                 p = self.dropout if layer else self.input_dropout
             else:  # a residual layer's update applies the next layer's dropout
                 p = self.dropout if self.stack == "residual" and layer == 0 else 0
-            sums = self.conv(layer).propagate(self._drop(h, p), blocks(layer, h))
+            conv, block = self.conv(layer), blocks(layer, h)
+            if block.distant is None or means is None:
+                sums = conv.propagate(self._drop(h, p), block)
+            else:
+                sent, (counts, weights) = conv.messages(self._drop(h, p), True), block.distant
+                if weights is not None:
+                    means[layer] = weights.to(sent[1].dtype) @ sent[1]
+                sums = conv.subtract_mean(conv.aggregate(sent, block), counts, means[layer])
             if self.anchored and isinstance(first, Tensor) and len(sums) < len(first):
                 first = first[: len(sums)]
             h = self.update(layer, sums, first)

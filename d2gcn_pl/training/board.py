@@ -64,7 +64,7 @@ def _sample_embeddings(module: D2GCNModule, batch: Batch) -> tuple[Tensor, Tenso
     nodes, share = torch.arange(0, total, -(-total // PROJECTOR_NODES)), ranks.share(total)
     own = nodes[(nodes >= share.start) & (nodes < share.stop)] - share.start
     with module.trainer.precision_plugin.forward_context():
-        h = last(batch.states(module.model))
+        h = last(module.states(batch))
     return nodes, ranks.concatenate(h[own].float()).cpu()
 
 

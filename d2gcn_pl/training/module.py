@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from functools import partial
 from inspect import signature
 from typing import Any, Literal
@@ -16,6 +17,7 @@ from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Graph, Split
 from d2gcn_pl.nn import D2GCN
+from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.stack import Stack, default_input_dropout, last
 from d2gcn_pl.training.checkpoint_format import (
     FORMAT_KEY,
@@ -23,7 +25,7 @@ from d2gcn_pl.training.checkpoint_format import (
     fill_added_settings,
     own_part,
 )
-from d2gcn_pl.training.consistency import Consistency
+from d2gcn_pl.training.consistency import Consistency, default_weight
 from d2gcn_pl.training.losses import Loss, label_losses
 from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
 from d2gcn_pl.training.optimizers import (
@@ -82,10 +84,11 @@ class D2GCNModule(LightningModule):
             one in evaluation. Full-batch only. In the residual and decoupled stacks the default is
             2 if under a tenth of the nodes are training nodes. Otherwise it is 0.
         confidence: that loss takes only nodes whose best class is this many times as likely as the
-            next.
+            next. The default is 1 with up to 10 labels a class, and rises to 4 at 20.
 
     Attributes:
         model: the network, once its sizes are known.
+        means: the mean message of a distant negative in each layer, which evaluation uses.
         provenance: what it learned on.
         best: the best epoch so far.
         figures: everything measured in the latest validation and test.
@@ -93,6 +96,7 @@ class D2GCNModule(LightningModule):
     """
 
     model: D2GCN
+    means: NegativeMeans
 
     def __init__(
         self,
@@ -122,14 +126,14 @@ class D2GCNModule(LightningModule):
         out_channels: int | None = None,
         node_dropout: float = 0.0,
         consistency: float | None = None,
-        confidence: float = 4.0,
+        confidence: float | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
         # A checkpoint that held NumPy's numbers could not be loaded safely.
         self.hparams.update({k: v.item() for k, v in self.hparams.items() if hasattr(v, "item")})
         require_range("model.label_smoothing", label_smoothing, 0, 1)
-        require_range("model.confidence", confidence, 1)
+        require_range("model.confidence", 1 if confidence is None else confidence, 1)
         require_range("model.patience", 1 if patience is None else patience, 1)
         for name in (
             "in_channels",
@@ -148,7 +152,11 @@ class D2GCNModule(LightningModule):
         self.provenance: Provenance | None = None
         self._class_weights: Tensor | None = None
         self._can_overfit = True  # stored, as the optimiser's groups depend on it
-        self._consistency: Consistency | None = None  # while training
+        self._consistency: Consistency | None = None  # while training with it
+        self._class_shares: Tensor | None = None  # its state, in a run that is being resumed
+        self._targets: dict[int, Tensor] = {}  # every node's logits in evaluation, by step
+        self._is_training = False
+        self._measured_at: int | None = None  # the step for whose weights the means were measured
         if in_channels is not None and out_channels is not None:
             self._build()
 
@@ -171,8 +179,10 @@ class D2GCNModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         graph = self._match_graph()
+        self._refuse_unused_forward()
         if stage != "fit":
             return
+        self._measured_at, self._class_shares, self._targets = None, None, {}
         if self.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores it later
             self.best = BestEpoch()
         self._consistency, self._can_overfit = None, can_overfit(graph)
@@ -226,11 +236,21 @@ class D2GCNModule(LightningModule):
         self._log({"train/loss": loss, "train/acc": accuracy}, batch.size)
         if not self._consistency:
             return loss
-        return loss + self._consistency.loss(everyone, self.global_step, self.current_epoch)
+        if self.global_step not in self._targets:  # which validation has usually left
+            self._keep_targets(self._measure_means(self.data))
+        targets = self._targets[self.global_step]
+        return loss + self._consistency.loss(everyone, targets, self.current_epoch)
 
     def on_train_start(self) -> None:
         weight, confidence = self.hparams["consistency"], self.hparams["confidence"]
-        self._consistency = Consistency(self.model, self.data, weight, confidence)
+        graph, self._is_training = self.data.graph, True
+        if weight is None:
+            weight = default_weight(graph) if self.model.anchored else 0
+        if weight and self.data.batch_size is None:
+            counts = graph.y[graph.splits["train"]].bincount(minlength=len(self.class_names))
+            self._consistency = Consistency(
+                counts.to(self.device), weight, confidence, self._class_shares
+            )
         if self.hparams["input_dropout"] is None:
             features, consistent = self.hparams["in_channels"], bool(self._consistency)
             self.model.input_dropout = default_input_dropout(features, consistent)
@@ -241,7 +261,9 @@ class D2GCNModule(LightningModule):
                 group["lr"] = group["initial_lr"] * scheduler.lr_lambdas[0](scheduler.last_epoch)
 
     def on_train_end(self) -> None:
-        self._consistency = None
+        self._update_means()
+        self._class_shares = self._consistency.shares if self._consistency else None
+        self._consistency, self._targets, self._is_training = None, {}, False
 
     def on_train_epoch_end(self) -> None:
         self._check_finite(float(self.trainer.callback_metrics.get("train/loss", 0)))
@@ -252,12 +274,13 @@ class D2GCNModule(LightningModule):
             self._evaluate(batch, "val", diagnose=True)
             return
         figures = self._evaluate(batch, "val", self.is_diagnosing and bool(self.loggers))
+        self._measured_at = self.global_step
         if monitor == "roc_auc" and monitor not in figures:
             raise InputError(
                 "roc_auc needs two classes, both in the validation split; change model.monitor."
             )
         if monitor != "last" and not trainer.sanity_checking:
-            self.best.consider(figures, monitor, self.model, self.current_epoch, self.global_step)
+            self.best.consider(figures, monitor, self, self.current_epoch, self.global_step)
             self._stop_if_impatient()
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
@@ -265,9 +288,16 @@ class D2GCNModule(LightningModule):
 
     def predict_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         """Class ``probabilities`` and the last layer's ``embeddings``, for this rank's nodes."""
-        h = last(batch.states(self.model))
+        h = last(self.states(batch))
         probabilities = self._logits(h, batch).softmax(1)
         return {"probabilities": probabilities.cpu(), "embeddings": h.float().cpu()}
+
+    def states(self, batch: Batch) -> Iterator[Tensor]:
+        """Each layer's output in evaluation."""
+        fitting = self.trainer.state.fn == "fit"
+        if not fitting and self.data.sampler is not None and not self.means.measured:
+            self._measure_means(self._training_data())
+        return batch.states(self.model, self.means)
 
     @property
     def is_diagnosing(self) -> bool:
@@ -277,22 +307,32 @@ class D2GCNModule(LightningModule):
     def load_best(self) -> None:
         """Go back to the weights of the best validation, if one was chosen."""
         if self.best.weights is not None:
-            self.model.load_state_dict(self.best.weights)
+            self.load_state_dict(dict(self.best.weights))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        trainer = self.trainer
+        stops = trainer.should_stop or trainer.global_step == trainer.max_steps
+        # A checkpoint from within an epoch is for resuming, and is not worth a pass of its own.
+        if self._is_training and (trainer.is_last_batch or stops):
+            self._update_means()
+            checkpoint["state_dict"].update(self.means.state_dict(prefix="means."))
         checkpoint[FORMAT_KEY] = {
             "version": FORMAT_VERSION,
             "provenance": self.provenance and self.provenance.state(),
             "precision": self.trainer.precision,
             "best": vars(self.best),
             "can_overfit": self._can_overfit,
+            "class_shares": self._consistency.shares if self._consistency else self._class_shares,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         own = own_part(checkpoint)
         fill_added_settings(self.hparams, own["version"])
+        self._class_shares = own.get("class_shares")
         self._can_overfit = own["version"] == 1 or own["can_overfit"]
         self.provenance, self.best = Provenance.read(checkpoint), BestEpoch(**own["best"])
+        if own["version"] < 3 and (weights := self.best.weights):
+            self.best.weights = {f"model.{key}": value for key, value in weights.items()}
         if self._trainer is None:
             return
         # Lightning restores a checkpoint only after setup, and leaves the settings as they are.
@@ -304,7 +344,7 @@ class D2GCNModule(LightningModule):
                 )
         if self.trainer.state.fn != "fit":
             self._match_graph()
-        elif (known := self.provenance).is_of(self.data.graph):
+        elif (known := self.provenance).can_resume(self.data):
             self.provenance = Provenance.of(self.data.graph, len(self.class_names), known)
         else:
             raise InputError(
@@ -338,14 +378,59 @@ class D2GCNModule(LightningModule):
 
     def _build(self) -> None:
         self.model = D2GCN(**{name: self.hparams[name] for name in signature(D2GCN).parameters})
+        self.means = NegativeMeans(self.model.widths)
+
+    def _refuse_unused_forward(self) -> None:
+        """The steps run the stack a layer at a time, and so would bypass another ``forward``."""
+        for module, base in ((self, D2GCNModule), (self.model, D2GCN)):
+            if getattr(module.forward, "__func__", None) is not base.forward:
+                raise InputError(
+                    f"{type(module).__name__} overrides forward, which training and evaluation "
+                    "would not call; use D2GCNConv in a LightningModule of your own instead."
+                )
+
+    def _update_means(self) -> None:
+        if self.data.sampler is not None and self._measured_at != self.global_step:
+            self._measure_means(self.data)
+            self._measured_at = self.global_step
+
+    @torch.no_grad()
+    def _keep_targets(self, h: Tensor) -> None:
+        was_training, model = self.model.training, self.model
+        if was_training:
+            model.eval()
+        self._targets = {self.global_step: model.classify(h).float()}
+        if was_training:
+            model.train()
+
+    @torch.no_grad()
+    def _measure_means(self, data: GraphDataModule) -> Tensor:
+        """Run an evaluation pass that measures the means, and return the last layer's output."""
+        was_training, batch = self.model.training, data.evaluation_batch(torch.arange(0), True)
+        with self.trainer.precision_plugin.forward_context():
+            h = last(batch.states(self.model.eval(), self.means))
+        self.model.train(was_training)
+        return h
+
+    def _training_data(self) -> GraphDataModule:
+        """The graph that the model learned on, for a checkpoint that does not hold the means."""
+        known, data = self.provenance, self.data
+        graph = data.graph if known is None else known.own_graph(data.graph)
+        if graph is not None:
+            return data if graph is data.graph else data.with_graph(graph)
+        log.warning(
+            "The checkpoint lacks the negatives' mean messages, and its graph has changed or is "
+            "gone, so they are measured on this graph. Train again to keep them in the model."
+        )
+        return data
 
     def _evaluate(self, batch: Batch, split: str, diagnose: bool) -> dict[str, float]:
         ranks, by_layer = self.data.ranks, []
-        for h in batch.states(self.model):
+        for h in self.states(batch):
             if diagnose:
                 by_layer.append(mad(h, ranks))
         if self.trainer.state.fn == "fit" and self._consistency:
-            self._consistency.keep(h, self.global_step)
+            self._keep_targets(h)
         scores = self.scores[split] = Scores(self._logits(h, batch), batch.y.to(self.device), ranks)
         self._check_finite(scores.loss)
         summary = scores.summary()
@@ -353,14 +438,16 @@ class D2GCNModule(LightningModule):
         if by_layer:
             rank = effective_rank(h, ranks)
             smoothness = {f"{split}/mad": by_layer[-1], f"{split}/effective_rank": rank}
-            smoothness |= {f"{split}/mad/layer_{at}": v for at, v in enumerate(by_layer, 1)}
+            # Loggers get another name, as MLflow's files cannot hold both mad and mad/layer_1.
+            smoothness |= {f"{split}/mad_by_layer/{at}": v for at, v in enumerate(by_layer, 1)}
+            self.figures |= {f"{split}/mad/layer_{at}": v for at, v in enumerate(by_layer, 1)}
             if self.trainer.state.fn == "fit":  # a key that self.log has seen slows every epoch
                 for logger in self.loggers:
                     logger.log_metrics(smoothness, self.global_step - 1)
             else:
                 figures |= smoothness
         self._log(figures, batch.size)
-        self.figures |= figures
+        self.figures |= {key: v for key, v in figures.items() if "mad_by_layer" not in key}
         return summary
 
     def _logits(self, h: Tensor, batch: Batch) -> Tensor:

@@ -65,6 +65,12 @@ class Provenance:
         """Whether ``graph`` is, unchanged, the one that the model last learned on."""
         return self.records[-1].is_of(graph)
 
+    def own_graph(self, graph: Graph) -> Graph | None:
+        """The model's last graph, if that is ``graph`` or an older checkpoint says where it is."""
+        if isinstance(record := self.records[-1], SampledRecord):
+            return record.own_graph(graph)
+        return graph if record.is_of(graph) else None
+
     def can_resume(self, data: GraphDataModule) -> bool:
         """Whether ``data`` holds the model's graph, once it is read as the model's release read it.
 

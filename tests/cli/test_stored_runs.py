@@ -8,7 +8,8 @@ import torch
 import yaml
 from torch.testing import assert_close
 
-from d2gcn_pl import D2GCNModule
+from d2gcn_kernels import derive_seed
+from d2gcn_pl import D2GCNModule, GraphDataModule, draw_negatives
 from tests.cli.conftest import metrics, weights
 
 V1, V2 = (Path(__file__).with_name(f"run_v{version}") for version in (1, 2))
@@ -17,8 +18,21 @@ V1, V2 = (Path(__file__).with_name(f"run_v{version}") for version in (1, 2))
 @pytest.mark.parametrize("stored", [V1, V2], ids=lambda path: path.name)
 def test_its_checkpoint_gives_its_figures(cli, stored):
     cli("test", f"--ckpt_path={stored}/checkpoints/best.ckpt", "--trainer.default_root_dir=scored")
-    expected = {key: value for key, value in metrics(stored).items() if key.startswith("test/")}
-    assert metrics(Path("scored")) == pytest.approx(expected, rel=1e-4)
+    found, expected = metrics(Path("scored")), metrics(stored)
+    assert found.keys() >= {key for key in expected if key.startswith("test/")}
+    assert found["test/loss"] == pytest.approx(expected["test/loss"], rel=2e-3)  # one draw's noise
+
+
+@pytest.mark.parametrize("stored", [V1, V2], ids=lambda path: path.name)
+def test_its_weights_give_its_exact_loss_with_the_draw_that_its_release_evaluated_on(stored):
+    path = stored / "checkpoints/best.ckpt"
+    model = D2GCNModule.load_from_checkpoint(path, weights_only=True).eval()
+    data = GraphDataModule.load_from_checkpoint(path, weights_only=True)
+    graph, edges = data.graph, data.graph.adjacency.edge_index()
+    drawn = draw_negatives(edges, graph.x, derive_seed(data.seed, "evaluate"), data.sampler)
+    nodes = graph.splits["test"]
+    loss = torch.nn.functional.cross_entropy(model(graph.x, edges, drawn)[nodes], graph.y[nodes])
+    assert loss.item() == pytest.approx(metrics(stored)["test/loss"], rel=1e-5)
 
 
 @pytest.mark.parametrize(("stored", "consistency"), [(V1, 0), (V2, 1)], ids=["v1", "v2"])
@@ -44,7 +58,8 @@ def test_it_goes_on_to_the_weights_of_its_own_release(cli, name):
     """``longer.pt`` is where that release got in 9 epochs. These learn ω, and have no dropout."""
     shutil.copytree(V1.with_name(name), "run")
     cli("fit", "--config=run/config.yaml", "--trainer.max_epochs=9")
-    assert_close(weights(Path("run")), torch.load("run/longer.pt", weights_only=True))
+    found = {key: value for key, value in weights(Path("run")).items() if key.startswith("model.")}
+    assert_close(found, torch.load("run/longer.pt", weights_only=True))
 
 
 def test_todays_defaults_do_not_resume_it_silently(cli):

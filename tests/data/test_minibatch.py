@@ -14,6 +14,7 @@ from d2gcn_pl.data.rows import sample_rows
 from d2gcn_pl.data.store import open_store, write_store
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.negatives import DPPSampler
+from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.stack import last
 from tests.small import data_module, dense, normalised, quiet_trainer, random_data
 
@@ -62,12 +63,18 @@ def test_layerwise_evaluation_equals_full_batch(
     monkeypatch.setattr(layerwise, "CHUNK_NODES", 13)
     graph = random_data(sparse=sparse, weighted=weighted)
     model = D2GCN(graph.num_features, 8, 3, 3, stack, omega=0.5, shared_weights=shared).eval()
-    full, chunked = (
-        first(data_module(graph, negatives=negatives, batch_size=size).test_dataloader())
-        for size in (None, 4)
-    )
-    assert_close(list(chunked.states(model)), list(full.states(model)), rtol=0, atol=1e-5)
-    assert torch.equal(chunked.rows, full.rows)
+    nodes = graph.test_mask.nonzero()[:, 0]
+
+    def evaluate(batch_size):
+        data, means = (
+            data_module(graph, negatives=negatives, batch_size=batch_size),
+            NegativeMeans(model.widths),
+        )
+        batches = [data.evaluation_batch(nodes, measure) for measure in (True, False)]
+        assert torch.equal(batches[0].rows, nodes)
+        return [list(batch.states(model, means)) for batch in batches], means.values
+
+    assert_close(evaluate(4), evaluate(None), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["neighbours", "negatives"])

@@ -91,7 +91,7 @@ def test_fallbacks_are_counted_for_each_epoch(monkeypatch):
         draws = data_module(data, negatives=DPPSampler(pool, max_negatives=8)).draws
         for epoch in range(2):
             draws.for_epoch(epoch)
-            assert draws.for_evaluation.num_nodes == 100
+            draws.for_evaluation(measure=True)
             assert draws.fallbacks == expected
         draws.for_layer(1, 1, data.x)
         assert draws.fallbacks == 2 * expected

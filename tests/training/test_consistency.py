@@ -4,12 +4,13 @@ import pytest
 import torch
 from pytorch_lightning import seed_everything
 from torch.testing import assert_close
+from torch_geometric.data import Data
 
 from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.synthetic import SyntheticOptions
 from d2gcn_pl.training.checkpoints import Resumable
-from d2gcn_pl.training.consistency import consistency_loss
+from d2gcn_pl.training.consistency import class_factors, consistency_loss
 from tests.small import data_module, quiet_trainer, random_data
 
 
@@ -91,5 +92,30 @@ def test_a_resumed_run_reaches_the_same_weights(tmp_path):
         quiet_trainer(max_epochs=epochs, **settings).fit(model, data_module(), ckpt_path=start)
         return model.model.state_dict()
 
-    run(3, "cut")
-    assert same(run(6, "cut", tmp_path / "cut" / "last.ckpt"), run(6, "whole"))
+    run(33, "cut")  # past the epoch at which the classes' shares are fixed
+    assert same(run(36, "cut", tmp_path / "cut" / "last.ckpt"), run(36, "whole"))
+
+
+def test_the_factors_give_each_class_its_share():
+    torch.manual_seed(0)
+    probabilities = (torch.randn(4, 500) + torch.tensor([3.0, 0, 0, -3])[:, None]).softmax(0)
+    shares = torch.tensor([0.1, 0.2, 0.3, 0.4])
+    scaled = class_factors(probabilities, shares)[:, None] * probabilities
+    assert_close((scaled / scaled.sum(0)).mean(1), shares, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "per_class"), [("Cora", 3), ("CiteSeer", 10)])
+def test_few_labels_and_no_validation_do_not_make_it_collapse(real_data, name, per_class):
+    """The split is given as masks, as a user's own would be."""
+    graph = GraphDataModule(name, str(real_data)).graph
+    rank = torch.nn.functional.one_hot(graph.y).cumsum(0).gather(1, graph.y[:, None])[:, 0]
+    masks = {"train_mask": rank <= per_class, "test_mask": rank > per_class}
+    given = Data(graph.x, graph.adjacency.edge_index(), y=graph.y, **masks)
+
+    def accuracy(**settings):
+        seed_everything(0)
+        model, data = D2GCNModule(**settings), GraphDataModule(given)
+        (trainer := quiet_trainer(max_epochs=200)).fit(model, data)
+        return trainer.test(model, data, verbose=False)[0]["test/acc"]
+
+    assert accuracy() > accuracy(consistency=0)

@@ -8,8 +8,11 @@ from pytorch_lightning import Callback
 from torch.testing import assert_close
 
 from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule
+from d2gcn_pl.data.draws import Draws
 from d2gcn_pl.data.resident import ResidentGraph
+from d2gcn_pl.negatives import device
 from d2gcn_pl.nn.stack import last
+from d2gcn_pl.ranks import Ranks
 from d2gcn_pl.training.consistency import consistency_loss
 from d2gcn_pl.training.losses import label_losses
 from tests.small import data_module, quiet_trainer
@@ -27,7 +30,7 @@ def test_a_step_reads_no_value_back(stack, batch_size):
         batch = next(iter(data.train_dataloader())).to(META)
     else:
         resident = ResidentGraph(graph, graph.x, None, False, META)
-        batch = resident.batch(graph.splits["train"], 0)
+        batch = resident.for_training(graph.splits["train"], 0)
     model = D2GCN(7, 5, 3, 2, stack, node_dropout=0.1).to(META)
     logits = model.classify(last(batch.states(model)))
     loss = consistency_loss(logits, logits.detach(), 4, 9)
@@ -63,3 +66,15 @@ def test_features_that_are_kept_on_the_device_are_gathered_there(monkeypatch):
     monkeypatch.setattr(GraphDataModule, "_device_x", copy)
     for batch in data.train_dataloader():
         assert_close(batch.x, copy[batch.n_id])
+
+
+def test_a_gpu_without_triton_leaves_the_draw_to_the_cpu(monkeypatch, caplog):
+    """The GPU is a stand-in, whose copy of the features has no values to draw from."""
+    monkeypatch.setattr(device, "triton_problem", lambda _: "Triton is not installed")
+    device.drawing_device.cache_clear()
+    data, ranks = data_module(), Ranks(device=torch.device("cuda", 0))
+    draws = Draws(data.graph, data.sampler, data.seed, 1, ranks, lambda: data.graph.x.to(META))
+    for epoch in range(2):
+        assert torch.equal(draws.for_epoch(epoch).indices, data.draws.for_epoch(epoch).indices)
+    device.drawing_device.cache_clear()
+    assert caplog.messages == ["Negatives are drawn on the CPU, because Triton is not installed."]

@@ -3,6 +3,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pytorch_lightning import Callback, seed_everything
+from pytorch_lightning.loggers import CSVLogger
 from torch.testing import assert_close
 
 from d2gcn_pl import D2GCNModule, GraphDataModule
@@ -10,6 +11,7 @@ from d2gcn_pl.data.synthetic import SyntheticOptions
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.negatives import DPPSampler
 from d2gcn_pl.training import memory
+from d2gcn_pl.training.board import Board
 from tests.small import data_module, quiet_trainer, random_data
 
 
@@ -178,3 +180,30 @@ def test_the_layers_default_decay_goes_by_the_labels_and_features(nodes, feature
     trainer, _ = fit(D2GCNModule(num_layers=1), data, max_epochs=1)
     decays = [group["weight_decay"] for group in trainer.optimizers[0].param_groups]
     assert decays == pytest.approx([5e-4, expected], rel=0.01)
+
+
+def test_an_overridden_forward_is_refused():
+    class Scaled(D2GCNModule):
+        def forward(self, x, edge_index, neg_edge_index=None):
+            return 2 * super().forward(x, edge_index, neg_edge_index)
+
+    with pytest.raises(InputError, match="Scaled overrides forward"):
+        fit(Scaled(), data_module(), max_epochs=1)
+
+
+def test_no_logged_name_is_the_folder_of_another(tmp_path):
+    """MLflow's file store keeps each metric in a file at the path that its name spells."""
+
+    class Files(CSVLogger):
+        def log_metrics(self, metrics, step=None):
+            for name in metrics:
+                (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / name).write_text(str(step))
+
+    model, data = D2GCNModule(num_layers=2), data_module()
+    settings = {"logger": Files(tmp_path / "logs"), "log_every_n_steps": 1, "callbacks": [Board()]}
+    (trainer := quiet_trainer(max_epochs=2, **settings)).fit(model, data)
+    trainer.test(model, data, verbose=False)
+    assert {"val/mad", "test/mad", "test/mad_by_layer/2", "omega/layer_1"} <= {
+        path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*")
+    }

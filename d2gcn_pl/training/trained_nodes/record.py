@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from d2gcn_pl.data.signatures import has_serial_ids, row_hashes, traits
 from d2gcn_pl.graph import Graph
-from d2gcn_pl.training.trained_nodes.signatures import has_serial_ids, row_hashes, traits
 
 SAMPLED_EDGES = 1024
 

@@ -49,9 +49,14 @@ class SampledRecord:
         )
 
     def completed(self, graph: Graph) -> Record | None:
-        """A full record, if the model's graph is still to be had; ``graph`` is tried first."""
+        """A full record, if the model's graph is still to be had."""
+        own = self.own_graph(graph)
+        return None if own is None else Record.of(own)
+
+    def own_graph(self, graph: Graph) -> Graph | None:
+        """The model's graph, if it is still to be had unchanged; ``graph`` is tried first."""
         if self.is_of(graph):
-            return Record.of(graph)
+            return graph
         if isinstance(self.data.get("graph"), str):
             wanted = self.data.keys() & signature(Source).parameters.keys()
             settings = {key: self.data[key] for key in wanted}
@@ -60,7 +65,7 @@ class SampledRecord:
                 data = GraphDataModule(**settings)
                 data.read_as(self.schema)
                 if self.is_of(data.graph):
-                    return Record.of(data.graph)
+                    return data.graph
         return None
 
     def find_trained(self, graph: Graph) -> np.ndarray:

@@ -13,8 +13,8 @@ from functools import cached_property
 
 import numpy as np
 
+from d2gcn_pl.data import signatures
 from d2gcn_pl.graph import UNLABELLED, Graph
-from d2gcn_pl.training.trained_nodes import signatures
 from d2gcn_pl.training.trained_nodes.record import Record
 
 NONE = -1
