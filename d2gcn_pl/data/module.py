@@ -116,10 +116,10 @@ class GraphDataModule(LightningDataModule):
         """The graph, loaded on first use."""
         return load_graph(self.source, self._schema)
 
-    def read_as(self, schema: dict[str, Any]) -> None:
+    def read_as(self, schema: dict[str, Any] | None) -> None:
         """Read the user's files with a trained model's columns, scales and classes."""
-        self._schema = schema or None
-        if schema and "graph" in self.__dict__ and self.graph.schema != schema:
+        self._schema = schema
+        if schema is not None and "graph" in self.__dict__ and self.graph.schema != schema:
             del self.graph
             self.teardown("")
 

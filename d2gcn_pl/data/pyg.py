@@ -1,12 +1,19 @@
 """Graphs given as PyG gives them: ``x``, ``edge_index``, ``y`` and masks."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from d2gcn_pl.data.edge_weights import (
+    WEIGHT_SCALING,
+    compression_notes,
+    fit_weight_scaling,
+    scale_weights,
+)
 from d2gcn_pl.data.matrices import as_tensor, compact, from_scipy
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.errors import InputError
@@ -19,8 +26,11 @@ SPLIT_PREFIXES: dict[Split, tuple[str, ...]] = {
 }
 
 
-def from_data(data: Any, split: SplitOptions) -> Graph:
-    """Read a PyG ``Data``, or a data set that holds one, without changing it."""
+def from_data(data: Any, split: SplitOptions, schema: dict[str, Any] | None = None) -> Graph:
+    """Read a PyG ``Data``, or a data set that holds one, without changing it.
+
+    Given the ``schema`` of a graph that was trained on, edge weights are treated as they were then.
+    """
     from torch_geometric.data import Data, Dataset
     from torch_geometric.utils import to_edge_index
 
@@ -34,7 +44,26 @@ def from_data(data: Any, split: SplitOptions) -> Graph:
     fields = data.to_dict()
     if "edge_index" not in fields and "adj_t" in fields:
         fields["edge_index"], fields["edge_weight"] = to_edge_index(fields["adj_t"])
-    return from_fields(fields, split)
+    return _with_scaled_weights(from_fields(fields, split), schema)
+
+
+def _with_scaled_weights(graph: Graph, schema: dict[str, Any] | None) -> Graph:
+    """Weights stay as they are given, unless those in training had a heavy tail or outliers."""
+    if graph.adjacency.weight is None:
+        return graph
+    weight = graph.adjacency.weight.numpy()
+    scaling = fit_weight_scaling(weight) if schema is None else schema.get(WEIGHT_SCALING)
+    if scaling is None:
+        return graph
+    notes = compression_notes(weight, scaling)
+    if schema is None and not notes:
+        return graph
+    return replace(
+        graph,
+        adjacency=replace(graph.adjacency, weight=torch.from_numpy(scale_weights(weight, scaling))),
+        schema={WEIGHT_SCALING: scaling},
+        notes=[*graph.notes, *notes],
+    )
 
 
 def from_fields(fields: Mapping[str, Any], split: SplitOptions) -> Graph:

@@ -11,6 +11,7 @@ from typing import Any
 from d2gcn_pl.atomic import recover
 from d2gcn_pl.data import transforms
 from d2gcn_pl.data.cache import cached
+from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
 from d2gcn_pl.data.files.options import FileOptions
 from d2gcn_pl.data.matrices import compact
 from d2gcn_pl.data.named import catalogue, raw_files, read_named
@@ -65,7 +66,6 @@ def load_graph(source: Source, schema: Schema | None = None) -> Graph:
     if schema is not None:
         schema = dict(schema)
         normalized = schema.pop(transforms.NORMALIZED, False)
-        schema = schema or None
         if source.normalize_features is None:
             source = replace(source, normalize_features=normalized)
     if source.split.per_class is not None:
@@ -118,7 +118,7 @@ def _load_path(source: Source, schema: Schema | None) -> Graph:
     _warn_unused(source, "your own files", "synthetic")
 
     def read() -> Graph:
-        return _compacted(read_files(path, source.files, source.split, schema))
+        return _compacted(read_files(path, source.files, source.split, schema or None))
 
     recipe = str(path.resolve()), asdict(source.files), schema
     return _convert(read, source, recipe, source_files(path, source.files))
@@ -140,6 +140,12 @@ def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
             f"The features in the store {path} were not made as the model's were; give the "
             "graph's own files instead."
         )
+    weighted = schema is not None and graph.adjacency.weight is not None
+    if weighted and made.get(WEIGHT_SCALING) != (schema or {}).get(WEIGHT_SCALING):
+        raise InputError(
+            f"The edge weights in the store {path} were not scaled as the model's were; give the "
+            "graph that the store was made from instead."
+        )
     if source.largest_component or (source.normalize_features and not normalized):
         return _convert(lambda: graph, source, str(graph.store), sorted(path.iterdir()))
     return graph
@@ -156,10 +162,10 @@ def _read_object(source: Source, schema: Schema | None) -> Graph:
         # A copy has no cached hashes, which an edit in place would have outdated.
         return given if given.store else _compacted(replace(given).validated())
     if is_pyg:
-        return from_data(given, source.split)
+        return from_data(given, source.split, schema)
     from d2gcn_pl.data.files import read_objects
 
-    return _compacted(read_objects(given, source.files, source.split, schema))
+    return _compacted(read_objects(given, source.files, source.split, schema or None))
 
 
 def _warn_unused(source: Source, kind: str, *groups: str) -> None:

@@ -355,7 +355,7 @@ class D2GCNModule(LightningModule):
     def _match_graph(self) -> Graph:
         """Take the sizes from the graph, or check that it fits the model that there is."""
         known, stage = self.provenance, self.trainer.state.fn
-        self.data.read_as({} if known is None else known.schema)
+        self.data.read_as(None if known is None else known.schema)
         graph, settings = self.data.graph, self.hparams
         if not hasattr(self, "model"):
             settings["in_channels"] = settings["in_channels"] or graph.num_features

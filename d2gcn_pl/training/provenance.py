@@ -9,6 +9,7 @@ import torch
 from pytorch_lightning.utilities import rank_zero_only
 from torch import Tensor
 
+from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
 from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.data.transforms import NORMALIZED
 from d2gcn_pl.errors import InputError
@@ -119,7 +120,8 @@ class Provenance:
 
     def check_features(self, graph: Graph) -> None:
         """Equal widths mean little if only one side's columns went through fitted scalers."""
-        sides = [bool(schema.keys() - {NORMALIZED}) for schema in (self.schema, graph.schema)]
+        others = {NORMALIZED, WEIGHT_SCALING}
+        sides = [bool(schema.keys() - others) for schema in (self.schema, graph.schema)]
         if sides[0] != sides[1]:
             learned, given = ("named columns" if side else "a plain matrix" for side in sides)
             raise InputError(

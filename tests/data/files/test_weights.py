@@ -3,8 +3,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import torch
+from pytorch_lightning import Trainer
 from scipy.stats import kurtosis, spearmanr
+from torch_geometric.data import Data
 
+from d2gcn_pl import D2GCNModule, GraphDataModule
+from d2gcn_pl.data import pyg as pyg_reader
 from d2gcn_pl.data.sources import Source, load_graph
 
 N = 600
@@ -36,7 +41,12 @@ def matrix(weight, folder):
     return sp.csr_array((weight, tuple(RING)))
 
 
-SOURCES = [frame, csv, npz, network, matrix]
+def pyg(weight, folder=None):
+    edges = {"edge_index": torch.tensor(RING), "edge_weight": torch.tensor(weight)}
+    return Data(x=torch.eye(N, 4), y=torch.arange(N) % 2, **edges)
+
+
+SOURCES = [frame, csv, npz, network, matrix, pyg]
 
 
 def ring_weights(graph):
@@ -83,3 +93,29 @@ def test_a_model_of_version_0_2_still_divides_by_its_mean():
     schema.pop("weight_scaling", None)
     weights = ring_weights(load_graph(Source(frame(LOGNORMAL)), schema))
     assert weights == pytest.approx(LOGNORMAL / 4, rel=1e-5)
+
+
+def trainer(epochs=1):
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    return Trainer(accelerator="cpu", max_epochs=epochs, **quiet)
+
+
+def test_a_model_reads_pyg_weights_as_in_training():
+    model, first = D2GCNModule(), GraphDataModule(pyg(ORDINARY))
+    trainer().fit(model, datamodule=first)
+    assert ring_weights(first.graph) == pytest.approx(ORDINARY)
+    later = GraphDataModule(pyg(LOGNORMAL))
+    assert later.graph.adjacency.weight.max() < 10  # until it meets the model
+    trainer().predict(model, datamodule=later)
+    assert ring_weights(later.graph) == pytest.approx(LOGNORMAL)
+
+
+def test_a_run_on_uncompressed_weights_resumes_on_them(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:  # which stands in for version 0.2
+        patch.setattr(pyg_reader, "_with_scaled_weights", lambda graph, schema: graph)
+        (first := trainer()).fit(D2GCNModule(), datamodule=GraphDataModule(pyg(LOGNORMAL)))
+    first.save_checkpoint(tmp_path / "last.ckpt")
+    data = GraphDataModule(pyg(LOGNORMAL))
+    (second := trainer(2)).fit(D2GCNModule(), datamodule=data, ckpt_path=tmp_path / "last.ckpt")
+    assert second.global_step == 2
+    assert ring_weights(data.graph) == pytest.approx(LOGNORMAL)
