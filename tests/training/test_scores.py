@@ -18,7 +18,9 @@ def test_scores_equal_scikit_learns(classes, nodes, seed):
     assert summary["macro_f1"] == pytest.approx(metrics.f1_score(y, guess, average="macro"))
     expected = metrics.log_loss(y, logits.double().softmax(1), labels=labels)
     assert summary["loss"] == pytest.approx(expected)
-    theirs = metrics.precision_recall_fscore_support(y, guess, labels=labels, zero_division=0)
+    theirs = metrics.precision_recall_fscore_support(
+        y, guess, labels=labels, average=None, zero_division=0
+    )
     for name, values in zip(("precision", "recall", "f1", "support"), theirs, strict=True):
         assert [by_class[f"{name}/{label}"] for label in labels] == pytest.approx(values)
 
