@@ -1,5 +1,5 @@
 """Speed and memory, measured beside peers. Run ``python -m benchmarks``."""
 
-from d2gcn_pl.cli.startup import use_huge_pages
+from d2gcn_pl.startup import use_huge_pages
 
 use_huge_pages()  # as the command line does; peers get them too

@@ -20,8 +20,8 @@ from torch_geometric.nn import GCN
 from torch_geometric.typing import WITH_PYG_LIB
 
 from benchmarks.harness import Row, Setup, isolated, keep_freed_memory
-from d2gcn_pl.cli.parser import Command
-from d2gcn_pl.data.module import GraphDataModule
+from d2gcn_pl.loading.module import GraphDataModule
+from d2gcn_pl.runs.parser import Command
 
 CONFIG = ["--config", str(Path(__file__).parents[1] / "configs" / "minibatch.yaml")]
 WARM_UP_STEPS = 2

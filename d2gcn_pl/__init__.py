@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from d2gcn_pl.data.module import GraphDataModule
+    from d2gcn_pl.inference.smoothness import mad
+    from d2gcn_pl.loading.module import GraphDataModule
     from d2gcn_pl.negatives import draw_negatives
     from d2gcn_pl.nn import D2GCN, D2GCNConv
     from d2gcn_pl.training.module import D2GCNModule
-    from d2gcn_pl.training.smoothness import mad
 
 __version__ = "0.2.0"
 __all__ = ["D2GCN", "D2GCNConv", "D2GCNModule", "GraphDataModule", "draw_negatives", "mad"]
@@ -20,9 +20,9 @@ _HOMES = {
     "D2GCN": "nn",
     "D2GCNConv": "nn",
     "D2GCNModule": "training.module",
-    "GraphDataModule": "data.module",
+    "GraphDataModule": "loading.module",
     "draw_negatives": "negatives",
-    "mad": "training.smoothness",
+    "mad": "inference.smoothness",
 }
 
 

@@ -10,7 +10,7 @@ import torch
 from d2gcn_pl import hashing
 from d2gcn_pl.data.store import open_store
 from d2gcn_pl.graph import Adjacency
-from d2gcn_pl.training.trained_nodes.record import Record
+from d2gcn_pl.inference.trained_nodes.record import Record
 from tests.data.graphs import random_graph
 
 

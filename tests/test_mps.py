@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from d2gcn_pl import draw_negatives, mad
+from d2gcn_pl.inference.smoothness import effective_rank
 from d2gcn_pl.negatives import DPPSampler, MetropolisSampler, PageRankSampler, UniformSampler
 from d2gcn_pl.ranks import ALONE
-from d2gcn_pl.training.scores import Scores
-from d2gcn_pl.training.smoothness import effective_rank
+from d2gcn_pl.tasks.scores import Scores
 from tests.mps_stand_in import DEVICE, MPSStandIn
 from tests.small import random_data
 

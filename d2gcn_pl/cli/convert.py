@@ -4,8 +4,8 @@ import shlex
 
 from pytorch_lightning.cli import LightningArgumentParser
 
-from d2gcn_pl.cli.parser import Command, add_switch
 from d2gcn_pl.data.store import write_store
+from d2gcn_pl.runs.parser import Command, add_switch
 
 
 class _Convert(Command):

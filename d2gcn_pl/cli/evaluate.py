@@ -4,12 +4,12 @@ import hashlib
 import json
 from typing import Any
 
-from d2gcn_pl.cli import cluster
-from d2gcn_pl.cli.locks import FolderInUse
-from d2gcn_pl.cli.restored import Restored
-from d2gcn_pl.cli.run_folder import ELSEWHERE, FREE_TO_CHANGE, RunFolder
 from d2gcn_pl.cli.summary import figures_of, summary
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.runs import cluster
+from d2gcn_pl.runs.folder import ELSEWHERE, FREE_TO_CHANGE, RunFolder
+from d2gcn_pl.runs.locks import FolderInUse
+from d2gcn_pl.runs.restored import Restored
 
 _SECONDS_FOR_OTHER_SCORES = 5  # validate and test may end together, and each locks for a moment
 

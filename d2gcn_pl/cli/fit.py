@@ -10,12 +10,12 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 
-from d2gcn_pl.cli import cluster
-from d2gcn_pl.cli.locks import FolderInUse
-from d2gcn_pl.cli.parser import Command
-from d2gcn_pl.cli.restored import check_same_model
-from d2gcn_pl.cli.run_folder import RunFolder
 from d2gcn_pl.cli.summary import figures_of, summary
+from d2gcn_pl.runs import cluster
+from d2gcn_pl.runs.folder import RunFolder
+from d2gcn_pl.runs.locks import FolderInUse
+from d2gcn_pl.runs.parser import Command
+from d2gcn_pl.runs.restored import check_same_model
 from d2gcn_pl.training.allocator import ReuseMemory
 from d2gcn_pl.training.board import Board
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO, own_part, read_checkpoint

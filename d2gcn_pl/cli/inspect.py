@@ -2,8 +2,8 @@
 
 import torch
 
-from d2gcn_pl.cli.parser import Command
 from d2gcn_pl.data.report import describe
+from d2gcn_pl.runs.parser import Command
 from d2gcn_pl.training.memory import (
     MINI_BATCH_FLAGS,
     SMALLER_MODEL,

@@ -7,8 +7,7 @@ import time
 import traceback
 from pathlib import Path
 
-from d2gcn_pl import __version__
-from d2gcn_pl.cli import startup
+from d2gcn_pl import __version__, startup
 from d2gcn_pl.errors import InputError
 
 COMMANDS = {

@@ -6,10 +6,10 @@ from typing import cast
 import torch
 from pytorch_lightning.cli import LightningArgumentParser
 
-from d2gcn_pl.cli.parser import add_switch
-from d2gcn_pl.cli.restored import Restored
 from d2gcn_pl.data.predictions import check_output, write_predictions
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.runs.parser import add_switch
+from d2gcn_pl.runs.restored import Restored
 
 
 class _Predict(Restored):

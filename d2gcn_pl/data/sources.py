@@ -3,10 +3,10 @@
 import json
 import logging
 import os
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from d2gcn_pl.atomic import recover
 from d2gcn_pl.data import transforms
@@ -55,13 +55,35 @@ class Source:
     synthetic: SyntheticOptions = field(default_factory=SyntheticOptions)
     files: FileOptions = field(default_factory=FileOptions)
 
+    @classmethod
+    def from_settings(cls, data: Mapping[str, Any]) -> Self:
+        """From a config's ``data`` section, in which the groups of options may be mappings."""
+        given = {each.name: data[each.name] for each in fields(cls) if each.name in data}
+        groups = {"split": SplitOptions, "synthetic": SyntheticOptions, "files": FileOptions}
+        for name, kind in groups.items():
+            if isinstance(given.get(name), Mapping):
+                given[name] = kind(**given[name])
+        if isinstance(given["graph"], os.PathLike):
+            given["graph"] = os.fspath(given["graph"])
+        if given.get("root") is not None:
+            given["root"] = str(Path(given["root"]).expanduser().absolute())
+        return cls(**given)
 
-def load_graph(source: Source, schema: Schema | None = None) -> Graph:
+    def settings(self) -> dict[str, Any]:
+        """The same as plain data, with a path made absolute. A graph object is left out."""
+        graph = self.graph if isinstance(self.graph, str) else None
+        if graph and not is_name(graph):
+            graph = str(Path(graph).expanduser().absolute())
+        return asdict(replace(self, graph=graph))
+
+
+def load_graph(source: Source, schema: Schema | None = None, needs_edges: bool = True) -> Graph:
     """Load, validate and prepare a graph.
 
     Args:
         source: The graph and its settings.
         schema: The ``Graph.schema`` that a model was trained on, to make features the same way.
+        needs_edges: Whether to refuse a table of nodes that comes without any edges.
     """
     if schema is not None:
         schema = dict(schema)

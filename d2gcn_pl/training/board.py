@@ -8,8 +8,8 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
-from d2gcn_pl.data.batch import Batch
 from d2gcn_pl.graph import UNLABELLED
+from d2gcn_pl.loading.batch import Batch
 from d2gcn_pl.negatives.diversity import diversity
 from d2gcn_pl.nn.stack import last
 from d2gcn_pl.training.module import D2GCNModule

@@ -12,13 +12,16 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from d2gcn_pl.data.batch import Batch
-from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Graph, Split
+from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.inference.smoothness import effective_rank, mad
+from d2gcn_pl.loading.batch import Batch
+from d2gcn_pl.loading.module import GraphDataModule
 from d2gcn_pl.nn import D2GCN
 from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.stack import Stack, default_input_dropout, last
+from d2gcn_pl.tasks.scores import Scores
 from d2gcn_pl.training.checkpoint_format import (
     FORMAT_KEY,
     FORMAT_VERSION,
@@ -35,10 +38,7 @@ from d2gcn_pl.training.optimizers import (
     can_overfit,
     lr_factor,
 )
-from d2gcn_pl.training.provenance import Provenance
-from d2gcn_pl.training.scores import Scores
 from d2gcn_pl.training.selection import BestEpoch, Monitor
-from d2gcn_pl.training.smoothness import effective_rank, mad
 
 log = logging.getLogger(__name__)
 _CHUNK_ROWS = 2**16

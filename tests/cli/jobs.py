@@ -19,7 +19,7 @@ from d2gcn_pl.cli.main import main
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    [__name__, "d2gcn_pl.cli.sweep", "d2gcn_pl.cli.predict", "d2gcn_pl.data.neighbor_loader"]
+    [__name__, "d2gcn_pl.cli.sweep", "d2gcn_pl.cli.predict", "d2gcn_pl.loading.neighbor_loader"]
 )
 PATIENCE = 300  # seconds, after which a job counts as hung
 

@@ -10,7 +10,7 @@ import torch
 from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.data.store import write_store
-from d2gcn_pl.training.provenance import Provenance
+from d2gcn_pl.inference.provenance import Provenance
 from tests.cli.conftest import TINY, metrics
 
 BEST = "--ckpt_path=run/checkpoints/best.ckpt"

@@ -1,8 +1,8 @@
 import joblib
 import pytest
 
-from d2gcn_pl.cli.cluster import check_launch, threads_for_rank
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.runs.cluster import check_launch, threads_for_rank
 
 TORCHRUN = {"TORCHELASTIC_RUN_ID": "x", "WORLD_SIZE": "8", "LOCAL_WORLD_SIZE": "4"}
 SLURM = {"SLURM_NTASKS": "8", "SLURM_NNODES": "2", "ENVIRONMENT": "BATCH", "SLURM_STEP_ID": "0"}

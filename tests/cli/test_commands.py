@@ -10,8 +10,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.testing import assert_close
 
 from d2gcn_pl import GraphDataModule
-from d2gcn_pl.cli.parser import Command
 from d2gcn_pl.data.synthetic import SyntheticOptions
+from d2gcn_pl.runs.parser import Command
 from tests.cli.conftest import TINY, metrics, weights
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from d2gcn_pl.cli.config_files import SHIPPED, refuse_repeats
-from d2gcn_pl.cli.parser import Command
-from d2gcn_pl.cli.sweep.grid import Sweep
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.runs.config_files import SHIPPED, refuse_repeats
+from d2gcn_pl.runs.parser import Command
+from d2gcn_pl.search.grid import Sweep
 from tests.cli.conftest import TINY
 
 

@@ -28,7 +28,7 @@ def main():
 """)
     code = f"""
 import sys
-from d2gcn_pl.cli import startup
+from d2gcn_pl import startup
 sys.path.append({str(tmp_path)!r})
 startup.call("library", "main")
 """

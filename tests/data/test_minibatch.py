@@ -8,11 +8,11 @@ from scipy import stats
 from torch.testing import assert_close
 
 from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule
-from d2gcn_pl.data import layerwise
-from d2gcn_pl.data.neighbor_sampler import NeighborSampler
-from d2gcn_pl.data.rows import sample_rows
 from d2gcn_pl.data.store import open_store, write_store
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.inference import layerwise
+from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
+from d2gcn_pl.loading.rows import sample_rows
 from d2gcn_pl.negatives import DPPSampler
 from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.stack import last

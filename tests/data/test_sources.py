@@ -10,12 +10,12 @@ import torch
 from d2gcn_pl.data import sources
 from d2gcn_pl.data.files import read_files
 from d2gcn_pl.data.files.options import FileOptions
-from d2gcn_pl.data.neighbor_sampler import NeighborSampler
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.store import open_store, write_store
 from d2gcn_pl.data.synthetic import SyntheticOptions, generate
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 from tests.data.graphs import assert_same, random_graph
 
 

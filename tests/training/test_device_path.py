@@ -8,8 +8,8 @@ from pytorch_lightning import Callback
 from torch.testing import assert_close
 
 from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule
-from d2gcn_pl.data.draws import Draws
-from d2gcn_pl.data.resident import ResidentGraph
+from d2gcn_pl.loading.draws import Draws
+from d2gcn_pl.loading.resident import ResidentGraph
 from d2gcn_pl.negatives import device
 from d2gcn_pl.nn.stack import last
 from d2gcn_pl.ranks import Ranks

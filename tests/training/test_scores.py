@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from d2gcn_pl.ranks import ALONE
-from d2gcn_pl.training.scores import Scores
+from d2gcn_pl.tasks.scores import Scores
 
 
 @given(classes=st.integers(2, 9), nodes=st.integers(2, 60), seed=st.integers(0, 999))

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics.pairwise import cosine_distances
 
 from d2gcn_pl import mad
-from d2gcn_pl.training import smoothness
+from d2gcn_pl.inference import smoothness
 
 
 def mad_by_all_pairs(x):

@@ -14,7 +14,7 @@ from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.data.pyg import from_fields
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.training.provenance import Provenance
+from d2gcn_pl.inference.provenance import Provenance
 from tests.small import quiet_trainer
 
 IDS = {

@@ -1,6 +1,6 @@
 import pytest
 
-from d2gcn_pl.cli.sweep import workers
+from d2gcn_pl.search import workers
 from tests.cli.jobs import CONTEXT
 
 

@@ -4,10 +4,10 @@ from unittest.mock import Mock
 import pytest
 import yaml
 
-from d2gcn_pl.cli.sweep import trials
-from d2gcn_pl.cli.sweep.grid import Sweep
-from d2gcn_pl.cli.sweep.shards import own_shard
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.search import trials
+from d2gcn_pl.search.grid import Sweep
+from d2gcn_pl.search.shards import own_shard
 
 PAPER = Path(__file__).parents[3] / "configs" / "paper"
 

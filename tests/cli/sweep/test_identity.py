@@ -1,4 +1,4 @@
-from d2gcn_pl.cli.sweep.grid import Sweep
+from d2gcn_pl.search.grid import Sweep
 from tests.cli.sweep.test_grid import plan
 
 

@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 from pytorch_lightning import Callback
 
-from d2gcn_pl.data import module
+from d2gcn_pl.loading import module
 from tests.cli.conftest import TINY
 from tests.cli.jobs import PATIENCE, Job, has_ended, wait_until
 from tests.cli.sweep.test_command import finish_times, rows

@@ -13,11 +13,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from d2gcn_pl.atomic import write_text
-from d2gcn_pl.cli.sweep.comparison import Result
-from d2gcn_pl.cli.sweep.grid import Sweep
-from d2gcn_pl.cli.sweep.report import write_report
-from d2gcn_pl.cli.sweep.trials import Trial
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.search.comparison import Result
+from d2gcn_pl.search.grid import Sweep
+from d2gcn_pl.search.report import write_report
+from d2gcn_pl.search.trials import Trial
 
 
 def report(folder, accuracies, **sweep):

@@ -18,11 +18,11 @@ from pytorch_lightning.plugins.io import CheckpointIO
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from d2gcn_pl import negatives
-from d2gcn_pl.cli import cluster
-from d2gcn_pl.cli.config_files import SHIPPED_HELP, find_config, refuse_repeats
 from d2gcn_pl.cli.main import COMMANDS
-from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.loading.module import GraphDataModule
+from d2gcn_pl.runs import cluster
+from d2gcn_pl.runs.config_files import SHIPPED_HELP, find_config, refuse_repeats
 from d2gcn_pl.training.checkpoint_format import FORMAT_VERSION, fill_added_settings
 from d2gcn_pl.training.module import D2GCNModule
 from d2gcn_pl.training.progress import RunProgress

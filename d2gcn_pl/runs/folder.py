@@ -11,12 +11,12 @@ from typing import Any
 import yaml
 
 from d2gcn_pl.atomic import write_text
-from d2gcn_pl.cli.locks import locked
-from d2gcn_pl.cli.parser import differences
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
+from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.runs.locks import locked
+from d2gcn_pl.runs.parser import differences
 from d2gcn_pl.training.checkpoint_format import read_checkpoint
-from d2gcn_pl.training.provenance import Provenance
 
 Settings = dict[str, Any]
 

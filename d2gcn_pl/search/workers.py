@@ -17,13 +17,13 @@ from multiprocessing.connection import Connection, wait
 
 import torch
 
+from d2gcn_pl import startup
 from d2gcn_pl.atomic import write_text
-from d2gcn_pl.cli import startup
 from d2gcn_pl.cli.fit import Fit
-from d2gcn_pl.cli.locks import FOREVER, FolderInUse
-from d2gcn_pl.cli.run_folder import RunFolder
-from d2gcn_pl.cli.sweep.trials import Trial
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.runs.folder import RunFolder
+from d2gcn_pl.runs.locks import FOREVER, FolderInUse
+from d2gcn_pl.search.trials import Trial
 from d2gcn_pl.training.checkpoints import Stopped
 
 _SECONDS_TO_SAVE = 5  # that a worker gets once its sweep has died

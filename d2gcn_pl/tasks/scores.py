@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc
 
+from d2gcn_pl.float64 import float64_device
 from d2gcn_pl.ranks import Ranks
-from d2gcn_pl.training.float64 import float64_device
 
 
 class Scores:

@@ -7,17 +7,17 @@ from pyarrow import csv
 from pytorch_lightning.loggers import TensorBoardLogger
 
 from d2gcn_pl.atomic import replacing, write_text
-from d2gcn_pl.cli.sweep.comparison import CHOSEN_BY, Result, compare
-from d2gcn_pl.cli.sweep.grid import Sweep
-from d2gcn_pl.cli.sweep.markdown import tables
-from d2gcn_pl.cli.sweep.trials import Plan
 from d2gcn_pl.data.predictions import inert
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.search.comparison import CHOSEN_BY, Result, compare
+from d2gcn_pl.search.grid import Sweep
+from d2gcn_pl.search.markdown import tables
+from d2gcn_pl.search.trials import Plan
 
 
 def write_report(sweep: Sweep, plan: Plan, output: Path) -> str:
     """Report the trials that have finished, and return the tables."""
-    from d2gcn_pl.cli.sweep.plot import write_plot  # workers have no use for Matplotlib
+    from d2gcn_pl.search.plot import write_plot  # workers have no use for Matplotlib
 
     results: list[Result] = []
     statuses: list[str] = []

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.data.names import unambiguous
 from d2gcn_pl.data.sources import Source
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
-from d2gcn_pl.training.trained_nodes.record import Record
+from d2gcn_pl.inference.trained_nodes.record import Record
+from d2gcn_pl.loading.module import GraphDataModule
 
 _MAX_DIGESTS = 256
 

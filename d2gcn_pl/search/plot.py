@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from d2gcn_pl.atomic import replacing
-from d2gcn_pl.cli.sweep.comparison import Estimate, Panels, Result
-from d2gcn_pl.cli.sweep.grid import Sweep
+from d2gcn_pl.search.comparison import Estimate, Panels, Result
+from d2gcn_pl.search.grid import Sweep
 
 _MARKERS = "os^vDPX"
 _MISSING = Estimate(math.nan, math.nan, 0)

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from pytorch_lightning import LightningDataModule
 
-from d2gcn_pl.data.batch import Batch
-from d2gcn_pl.data.draws import Draws
 from d2gcn_pl.data.files.options import FileOptions
-from d2gcn_pl.data.layerwise import LayerwiseBatch
 from d2gcn_pl.data.named import catalogue
-from d2gcn_pl.data.resident import ResidentGraph
-from d2gcn_pl.data.rows import ALL
 from d2gcn_pl.data.sources import SYNTHETIC, Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.synthetic import SyntheticOptions
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Graph, Split
+from d2gcn_pl.inference.layerwise import LayerwiseBatch
+from d2gcn_pl.loading.batch import Batch
+from d2gcn_pl.loading.draws import Draws
+from d2gcn_pl.loading.resident import ResidentGraph
+from d2gcn_pl.loading.rows import ALL
 from d2gcn_pl.negatives import Sampler
 from d2gcn_pl.negatives.spec import from_spec, to_spec
 from d2gcn_pl.ranks import ALONE, Ranks
@@ -182,8 +182,8 @@ class GraphDataModule(LightningDataModule):
 
             return Steps(1, whole_graph)
         # PyG takes seconds to import, and only mini-batches need it.
-        from d2gcn_pl.data.neighbor_loader import MiniBatches
-        from d2gcn_pl.data.neighbor_sampler import NeighborSampler
+        from d2gcn_pl.loading.neighbor_loader import MiniBatches
+        from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 
         capacity, workers = self.sampler.capacity if self.sampler else 0, self.num_workers
         sampler = NeighborSampler(self.graph, self._fanouts(), capacity, self.seed, workers > 0)

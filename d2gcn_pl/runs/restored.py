@@ -6,10 +6,10 @@ from typing import Any
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import ArgsType, LightningArgumentParser
 
-from d2gcn_pl.cli.parser import Command, differences
 from d2gcn_pl.data.names import unambiguous
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.negatives.spec import from_spec
+from d2gcn_pl.runs.parser import Command, differences
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO, own_part, read_checkpoint
 from d2gcn_pl.training.checkpoints import Resumable
 

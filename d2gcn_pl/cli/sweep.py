@@ -11,16 +11,16 @@ from types import FrameType
 import torch
 from tqdm import tqdm
 
-from d2gcn_pl.cli.cluster import threads_for_rank
-from d2gcn_pl.cli.config_files import SHIPPED_HELP
-from d2gcn_pl.cli.locks import FOREVER, locked
 from d2gcn_pl.cli.main import COMMANDS
-from d2gcn_pl.cli.sweep.grid import Sweep
-from d2gcn_pl.cli.sweep.report import write_report
-from d2gcn_pl.cli.sweep.shards import own_shard
-from d2gcn_pl.cli.sweep.trials import Fingerprints, Plan, Trial, plan
-from d2gcn_pl.cli.sweep.workers import run_trials
 from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.runs.cluster import threads_for_rank
+from d2gcn_pl.runs.config_files import SHIPPED_HELP
+from d2gcn_pl.runs.locks import FOREVER, locked
+from d2gcn_pl.search.grid import Sweep
+from d2gcn_pl.search.report import write_report
+from d2gcn_pl.search.shards import own_shard
+from d2gcn_pl.search.trials import Fingerprints, Plan, Trial, plan
+from d2gcn_pl.search.workers import run_trials
 from d2gcn_pl.training.checkpoints import Stopped
 
 _MOST_DEFAULT_WORKERS = 8  # each holds its own libraries and graph

@@ -15,7 +15,7 @@ import numpy as np
 
 from d2gcn_pl.data import signatures
 from d2gcn_pl.graph import UNLABELLED, Graph
-from d2gcn_pl.training.trained_nodes.record import Record
+from d2gcn_pl.inference.trained_nodes.record import Record
 
 NONE = -1
 _SHIFTS = 16  # wrong matches that are tried, to learn what chance gives

@@ -10,11 +10,11 @@ from torch_geometric.sampler import SamplerOutput
 
 from d2gcn_kernels import derive_seed
 from d2gcn_kernels.transfer import send
-from d2gcn_pl.data.batch import MiniBatch
-from d2gcn_pl.data.draws import Draws
-from d2gcn_pl.data.neighbor_sampler import NeighborSampler
-from d2gcn_pl.data.rows import feature_rows
-from d2gcn_pl.data.workers import leave_signals_to_parent, start_method, stop_signals_blocked
+from d2gcn_pl.loading.batch import MiniBatch
+from d2gcn_pl.loading.draws import Draws
+from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
+from d2gcn_pl.loading.rows import feature_rows
+from d2gcn_pl.loading.workers import leave_signals_to_parent, start_method, stop_signals_blocked
 from d2gcn_pl.ranks import Ranks
 
 

@@ -10,14 +10,14 @@ from pytorch_lightning.utilities import rank_zero_only
 from torch import Tensor
 
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
-from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.data.transforms import NORMALIZED
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import UNLABELLED, Graph, Split
+from d2gcn_pl.inference.trained_nodes.record import Record
+from d2gcn_pl.inference.trained_nodes.sampled import SampledRecord
+from d2gcn_pl.inference.trained_nodes.search import find_trained
+from d2gcn_pl.loading.module import GraphDataModule
 from d2gcn_pl.training.checkpoint_format import own_part
-from d2gcn_pl.training.trained_nodes.record import Record
-from d2gcn_pl.training.trained_nodes.sampled import SampledRecord
-from d2gcn_pl.training.trained_nodes.search import find_trained
 
 log = logging.getLogger(__name__)
 

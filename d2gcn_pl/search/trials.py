@@ -9,12 +9,12 @@ from typing import Literal
 import yaml
 
 from d2gcn_pl.atomic import write_text
-from d2gcn_pl.cli.parser import Command
-from d2gcn_pl.cli.run_folder import FREE_TO_CHANGE, RunFolder, Settings
-from d2gcn_pl.cli.sweep.grid import Cell, Sweep
-from d2gcn_pl.data.module import GraphDataModule
 from d2gcn_pl.data.sources import Source
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.loading.module import GraphDataModule
+from d2gcn_pl.runs.folder import FREE_TO_CHANGE, RunFolder, Settings
+from d2gcn_pl.runs.parser import Command
+from d2gcn_pl.search.grid import Cell, Sweep
 
 _NO_PART_OF_THE_NAME = {*FREE_TO_CHANGE, "seed_everything"} - {"ckpt_path", "trainer.max_time"}
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels.transfer import send
-from d2gcn_pl.data.batch import FullBatch
-from d2gcn_pl.data.draws import Draws
-from d2gcn_pl.data.rows import negative_rows, sample_rows
 from d2gcn_pl.graph import Adjacency, Graph
+from d2gcn_pl.loading.batch import FullBatch
+from d2gcn_pl.loading.draws import Draws
+from d2gcn_pl.loading.rows import negative_rows, sample_rows
 from d2gcn_pl.nn.block import Block
 from d2gcn_pl.nn.sparse import Rows, SparseMatrix, as_rows
 

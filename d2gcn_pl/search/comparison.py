@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from d2gcn_pl.cli.sweep.grid import Labels, Sweep
+from d2gcn_pl.search.grid import Labels, Sweep
 
 CHOSEN_BY = "val/acc"
 

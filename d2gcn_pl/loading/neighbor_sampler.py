@@ -10,9 +10,9 @@ from torch_geometric.sampler import BaseSampler, NodeSamplerInput, SamplerOutput
 from d2gcn_kernels import derive_seed
 from d2gcn_kernels.cpu.compiler import kernel
 from d2gcn_kernels.cpu.sets import EMPTY, slot
-from d2gcn_pl.data.rows import sample_rows
 from d2gcn_pl.data.store import open_store
 from d2gcn_pl.graph import Adjacency, Graph
+from d2gcn_pl.loading.rows import sample_rows
 from d2gcn_pl.nn.block import Block
 
 

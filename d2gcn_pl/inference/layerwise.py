@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from d2gcn_pl.data.batch import Batch
-from d2gcn_pl.data.rows import feature_rows, negative_rows, sample_rows
 from d2gcn_pl.graph import Adjacency, Graph
+from d2gcn_pl.loading.batch import Batch
+from d2gcn_pl.loading.rows import feature_rows, negative_rows, sample_rows
 from d2gcn_pl.nn import D2GCN
 from d2gcn_pl.nn.block import Block, Distant
 from d2gcn_pl.nn.means import NegativeMeans

@@ -2,8 +2,8 @@
 
 import re
 
-from d2gcn_pl.cli.sweep.comparison import CHOSEN_BY, Estimate, Panels, Result, best
-from d2gcn_pl.cli.sweep.grid import Labels, Sweep
+from d2gcn_pl.search.comparison import CHOSEN_BY, Estimate, Panels, Result, best
+from d2gcn_pl.search.grid import Labels, Sweep
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|\b_|_\b")
 

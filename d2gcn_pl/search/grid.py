@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import yaml
 
-from d2gcn_pl.cli.config_files import find_config, refuse_repeats
 from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.runs.config_files import find_config, refuse_repeats
 
 MAX_TRIALS = 100_000
 _KEYS = (

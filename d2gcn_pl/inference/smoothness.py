@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from d2gcn_pl.float64 import float64_device
 from d2gcn_pl.ranks import ALONE, Ranks
-from d2gcn_pl.training.float64 import float64_device
 
 CHUNK_ROWS = 2**13
 _GRID = 2**12  # unit vectors in one cell are as close as float32 cosines can tell

@@ -1,0 +1,1 @@
+"""The LightningDataModule, and the batches that it serves."""
