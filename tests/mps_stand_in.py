@@ -15,7 +15,7 @@ MIXES_DEVICES = {"copy_", "index", "index_put", "index_put_"}
 
 
 class DeviceTensor(torch.Tensor):
-    is_meta = False
+    is_meta, is_mps = False, True
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, held):

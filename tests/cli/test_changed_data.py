@@ -35,7 +35,7 @@ def untrained_accuracy(cli, trained_ids):
     """From the files that the user has: the labels, and what predict writes."""
     cli("predict", BEST)
     labels, predicted = (
-        pd.read_csv(name, dtype=str, index_col=0).iloc[:, 0]
+        pd.read_csv(name, dtype=str).pipe(lambda rows: rows.set_index(rows.columns[0])).iloc[:, 0]
         for name in ("shop/nodes.csv", "predictions.csv")
     )
     labels = labels.dropna().drop(trained_ids)

@@ -100,16 +100,16 @@ def test_fallbacks_are_counted_for_each_epoch(monkeypatch):
 @pytest.mark.parametrize("pool", ["all", "global", "dfs"])
 def test_a_draw_on_a_device_never_reads_its_values(pool, monkeypatch):
     """Meta tensors have no values, so whatever would make the host wait for a GPU raises."""
-    triton = pytest.importorskip("triton")
+    pytest.importorskip("triton")
     from d2gcn_kernels import selection
-    from d2gcn_kernels.selection import gpu
+    from d2gcn_kernels.selection import gpu, proposals
 
     data = random_data()
     graph, features = Adjacency.from_edges(data.edge_index, 60), Features(data.x)
     assert features.finite  # which is looked up once
     features.x = data.x.to("meta")
     monkeypatch.setattr(selection, "implementation", lambda *_: gpu)
-    monkeypatch.setattr(triton.runtime.KernelInterface, "__getitem__", lambda *_: Mock())
+    monkeypatch.setattr(type(proposals._propose), "__getitem__", lambda *_: Mock())
     negatives = DPPSampler(pool).draw(graph, features, 0)
     assert negatives.indices.is_meta
     assert len(negatives.indices) == (graph.degree + 1).clamp(max=16).sum()

@@ -1,6 +1,7 @@
 """Downloads that put a data set's files in place only once they have all arrived and been read."""
 
 import shutil
+import urllib.error
 import urllib.request
 import zipfile
 from pathlib import Path
@@ -50,6 +51,8 @@ def _download(named: NamedSet, files: list[str], folder: Path, scratch: Path) ->
             _extract(archive, target)
         named.read(*((scratch if file in files else folder) / file for file in named.files))
     except Exception as error:  # a cut or wrong file can fail its parser in any way
+        if isinstance(error, urllib.error.HTTPError):
+            error.close()  # it holds the response
         raise InputError(
             f"Downloading {named.name} from {url} failed ({error}); try again, or put "
             f"{', '.join(files)} in {folder} yourself."

@@ -100,7 +100,7 @@ def test_archives_are_never_unpickled(tmp_path):
 def test_indices_outside_a_sparse_matrix(tmp_path):
     pieces = {"adj_data": [1], "adj_indices": [99], "adj_indptr": [0, 1, 1], "adj_shape": [2, 2]}
     np.savez(tmp_path / "graph.npz", **pieces)
-    with pytest.raises(InputError, match="indices must be < 2"):
+    with pytest.raises(InputError, match="must be < 2"):
         read(tmp_path)
 
 
