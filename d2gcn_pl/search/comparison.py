@@ -1,7 +1,9 @@
-"""Means over seeds, paired differences from the control, and the choice on validation accuracy."""
+"""A sweep's statistics: means, paired differences from the control, and the best setting."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +11,12 @@ from scipy.special import stdtrit
 
 from d2gcn_pl.search.grid import Labels, Sweep
 
-CHOSEN_BY = "val/acc"
+_ACCURACY = "val/acc"
+_LOWER_IS_BETTER = {"val/loss"}
 
 
 class Estimate(NamedTuple):
-    """A sample's mean and standard deviation, which is NaN for one value."""
+    """A sample's mean, standard deviation and size. The deviation of a single value is NaN."""
 
     mean: float
     deviation: float
@@ -21,6 +24,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, values: list[float]) -> "Estimate | None":
+        """Summarise ``values``, or return None if there are none."""
         if not values:
             return None
         deviation = np.std(values, ddof=1) if len(values) > 1 else math.nan
@@ -28,52 +32,94 @@ class Estimate(NamedTuple):
 
     @property
     def margin(self) -> float:
-        """Half the width of Student's 95% interval for the mean."""
+        """Half the width of the 95% confidence interval for the mean, from Student's t."""
         return stdtrit(max(self.size - 1, 1), 0.975) * self.deviation / math.sqrt(self.size)
+
+
+class Repeat(NamedTuple):
+    """What tells apart the trials of one setting: the labels of their split, and their seed."""
+
+    split: tuple[str, ...]
+    seed: int
 
 
 @dataclass(eq=False)
 class Result:
-    """What a cell's finished trials measured, by seed."""
+    """The trials of one setting over all its splits and seeds. It is one row of a table.
+
+    Args:
+        labels: The setting's option on each axis that the report compares.
+        monitor: The setting's ``model.monitor``.
+        trials: The metrics of each planned trial. They are empty until the trial has finished.
+        control: The result that this one is compared with.
+    """
 
     labels: Labels
-    seeds: int
-    figures: dict[int, dict[str, float]] = field(default_factory=dict)
+    monitor: str
+    trials: dict[Repeat, dict[str, float]] = field(default_factory=dict)
     control: "Result | None" = None
 
-    def values(self, metric: str) -> dict[int, float]:
-        return {seed: known[metric] for seed, known in self.figures.items() if metric in known}
+    @property
+    def monitored_metric(self) -> str:
+        """The validation metric that picks the best epoch, or accuracy if no epoch is picked."""
+        return _ACCURACY if self.monitor == "last" else f"val/{self.monitor}"
+
+    def values(self, metric: str) -> dict[Repeat, float]:
+        """Return the metric of each trial that has measured it."""
+        return {repeat: known[metric] for repeat, known in self.trials.items() if metric in known}
 
     def estimate(self, metric: str) -> Estimate | None:
+        """Summarise a metric over the finished trials, pooling splits and seeds."""
         return Estimate.of(list(self.values(metric).values()))
 
     def difference(self, metric: str) -> Estimate | None:
-        """From the control, over the seeds that both have finished."""
-        own, theirs = self.values(metric), self.control.values(metric) if self.control else {}
-        return Estimate.of([own[seed] - theirs[seed] for seed in own if seed in theirs])
+        """Summarise the differences from the control, paired by split and seed.
+
+        The seeds of one split share their data, so they are not independent samples of the
+        split. With several splits, each split therefore contributes one mean difference.
+        """
+        if self.control is None:
+            return None
+        baseline = self.control.values(metric)
+        has_several_splits = len({repeat.split for repeat in self.trials}) > 1
+        samples: dict[object, list[float]] = defaultdict(list)
+        for repeat, value in self.values(metric).items():
+            if repeat in baseline:
+                sample = repeat.split if has_several_splits else repeat.seed
+                samples[sample].append(value - baseline[repeat])
+        return Estimate.of([fmean(differences) for differences in samples.values()])
 
 
 Panels = dict[str, list[Result]]
-"""Results by their option on the sweep's ``split_by`` axis, or all under an empty name."""
+"""The results for each option of the ``split_by`` axis. Without that axis, the one key is empty."""
 
 
 def compare(sweep: Sweep, results: list[Result]) -> Panels:
-    """Give each result its control: the cell that differs only on the control's axes."""
+    """Link each result to its control, and group the results into panels.
+
+    A result's control takes the control's options, and agrees with the result on every other axis.
+    """
     by_labels = {tuple(result.labels.values()): result for result in results}
     panels: Panels = {}
     for result in results:
         result.control = by_labels[tuple((result.labels | sweep.control).values())]
-        panels.setdefault(result.labels[sweep.split_by] if sweep.split_by else "", []).append(
-            result
-        )
+        title = result.labels[sweep.split_by] if sweep.split_by else ""
+        panels.setdefault(title, []).append(result)
     return panels
 
 
-def best(results: list[Result]) -> Result | None:
-    """The highest mean validation accuracy, of those cells that have finished all their seeds."""
+def selection_metric(results: list[Result]) -> str:
+    """Return the validation metric that all the results monitor, or accuracy if they differ."""
+    monitored = {result.monitored_metric for result in results}
+    return monitored.pop() if len(monitored) == 1 else _ACCURACY
+
+
+def best(results: list[Result], metric: str) -> Result | None:
+    """Return the result with the best mean, among those whose trials all measured ``metric``."""
     means = {
         result: estimate.mean
         for result in results
-        if (estimate := result.estimate(CHOSEN_BY)) and estimate.size == result.seeds
+        if (estimate := result.estimate(metric)) and estimate.size == len(result.trials)
     }
-    return max(means, key=means.__getitem__, default=None)
+    choose = min if metric in _LOWER_IS_BETTER else max
+    return choose(means, key=means.__getitem__, default=None)

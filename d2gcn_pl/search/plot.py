@@ -1,4 +1,4 @@
-"""A sweep's results as a plot: a row a metric, a column a panel, and the last axis along x."""
+"""A sweep's results as a plot: one row of charts for each metric, and a column for each panel."""
 
 import math
 from pathlib import Path
@@ -17,15 +17,20 @@ _MISSING = Estimate(math.nan, math.nan, 0)
 
 @rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
 def write_plot(sweep: Sweep, panels: Panels, path: Path) -> None:
-    """Means over seeds, with bars of one standard deviation."""
+    """Plot each setting's mean, with error bars of one standard deviation.
+
+    The last axis that the sweep compares runs along x. Splits and seeds are pooled.
+    """
+    x_axis = sweep.table_axes[-1] if sweep.table_axes else ""
+    ticks = sweep.axes.get(x_axis, [""])
+    is_numeric = all(tick.lstrip("-")[:1].isdigit() for tick in ticks)
     width, height = 1.5 + 3.5 * len(panels), 0.8 + 2.6 * len(sweep.metrics)
     figure = Figure((width, height), min(90, 8000 / max(width, height)), layout="constrained")
     grid = figure.subplots(len(sweep.metrics), len(panels), sharex=True, squeeze=False)
     for metric, row in zip(sweep.metrics, grid, strict=True):
         row[0].set_ylabel(metric)
         for axes, results in zip(row, panels.values(), strict=True):
-            _draw_lines(axes, sweep, results, metric)
-    x_axis, ticks = list(sweep.axes.items())[-1]
+            _draw_lines(axes, results, metric, sweep.table_axes[:-1], is_numeric)
     slant = {"rotation": 30, "ha": "right"} if len("".join(ticks)) > 24 else {}
     for title, top, bottom in zip(panels, grid[0], grid[-1], strict=True):
         top.set_title(title)
@@ -39,21 +44,21 @@ def write_plot(sweep: Sweep, panels: Panels, path: Path) -> None:
         figure.savefig(scratch)
 
 
-def _draw_lines(axes: Axes, sweep: Sweep, results: list[Result], metric: str) -> None:
-    """A line for each choice on the other axes. Only numbers are joined up."""
-    *others, x_axis = (axis for axis in sweep.axes if axis != sweep.split_by)
+def _draw_lines(
+    axes: Axes, results: list[Result], metric: str, line_axes: list[str], connect: bool
+) -> None:
+    """Draw a series of points for each combination of options on ``line_axes``."""
     lines: dict[tuple[str, ...], list[Estimate]] = {}
     for result in results:
-        line = lines.setdefault(tuple(result.labels[axis] for axis in others), [])
+        line = lines.setdefault(tuple(result.labels[axis] for axis in line_axes), [])
         line.append(result.estimate(metric) or _MISSING)
-    joined = all(tick.lstrip("-")[:1].isdigit() for tick in sweep.axes[x_axis])
     for number, (labels, estimates) in enumerate(lines.items()):
         shift = 0.3 * ((number + 0.5) / len(lines) - 0.5)  # so that bars do not hide each other
         axes.errorbar(
             [place + shift for place in range(len(estimates))],
             [estimate.mean for estimate in estimates],
             [estimate.deviation for estimate in estimates],
-            fmt=_MARKERS[number % len(_MARKERS)] + "-" * joined,
+            fmt=_MARKERS[number % len(_MARKERS)] + "-" * connect,
             label=", ".join(labels),
             markersize=4,
             elinewidth=0.8,

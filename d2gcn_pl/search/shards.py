@@ -1,4 +1,4 @@
-"""Which of a sweep's trials this process runs, when several jobs share them."""
+"""Dividing a sweep's trials into shards, so that several jobs can run them."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,11 @@ from d2gcn_pl.errors import InputError
 
 
 def own_shard(given: str | None, environment: Mapping[str, str]) -> slice:
-    """The part that ``--shard I/N`` names, or else this task's part of a SLURM job array."""
+    """Return the slice of the trials that this process runs.
+
+    It is the shard that ``--shard I/N`` names, if that is ``given``. Otherwise it is this task's
+    shard in a SLURM job array, or all the trials outside one.
+    """
     if given is not None:
         match = re.fullmatch(r"(\d+)/(\d+)", given)
         if not match or int(match[1]) >= int(match[2]):

@@ -7,41 +7,46 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib.axes import Axes
 from scipy import stats
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from d2gcn_pl.atomic import write_text
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.search.comparison import Result
+from d2gcn_pl.search.comparison import Repeat, Result
 from d2gcn_pl.search.grid import Sweep
 from d2gcn_pl.search.report import write_report
 from d2gcn_pl.search.trials import Trial
 
 
 def report(folder, accuracies, **sweep):
-    """Report made-up trials: a (validation, test) pair, or None, for each seed of each cell."""
+    """Report made-up trials, which are given for each seed of each cell.
+
+    A trial is a pair of validation and test accuracy, a mapping of metrics, or None if unfinished.
+    """
     write_text(folder / "study.yaml", yaml.safe_dump(sweep, sort_keys=False))
     sweep, plan = Sweep.read(folder / "study.yaml"), []
     for number, (cell, seeds) in enumerate(zip(sweep.cells, accuracies, strict=True)):
-        for seed, pair in enumerate(seeds, sweep.first_seed):
-            trial = Trial(folder / "trials" / str(number) / "config.yaml", seed, fingerprint=7)
+        config = folder / "trials" / str(number) / "config.yaml"
+        monitor = dict(flag.split("=", 1) for flag in cell.flags).get("--model.monitor", "acc")
+        write_text(config, yaml.safe_dump({"model": {"monitor": monitor}}))
+        for seed, metrics in enumerate(seeds, sweep.first_seed):
+            trial = Trial(config, seed, fingerprint=number)
             plan.append((cell, trial))
-            if pair:
-                figures = dict(zip(("val/acc", "test/acc"), pair, strict=True))
-                write_text(trial.folder / "metrics.json", json.dumps(figures | {"epochs": 1}))
-                write_text(trial.folder / "inputs.json", '{"graph": 7}')
+            if isinstance(metrics, tuple):
+                metrics = dict(zip(("val/acc", "test/acc"), metrics, strict=True))
+            if metrics:
+                write_text(trial.folder / "metrics.json", json.dumps(metrics | {"epochs": 1}))
+                write_text(trial.folder / "inputs.json", json.dumps({"graph": number}))
     return write_report(sweep, plan, folder)
 
 
 @given(st.integers(0, 999), st.integers(4, 12))
 def test_the_interval_is_that_of_a_paired_t_test_on_the_shared_seeds(seed, seeds):
     own, theirs = np.random.default_rng(seed).random((2, seeds))
-    control = Result({}, seeds, {s: {"acc": theirs[s]} for s in range(1, seeds)})
-    found = Result({}, seeds, {s: {"acc": own[s]} for s in range(seeds - 1)}, control).difference(
-        "acc"
-    )
+    control = Result({}, "acc", {Repeat((), s): {"acc": theirs[s]} for s in range(1, seeds)})
+    trials = {Repeat((), s): {"acc": own[s]} for s in range(seeds - 1)}
+    found = Result({}, "acc", trials, control).difference("acc")
     expected = stats.ttest_rel(own[1:-1], theirs[1:-1]).confidence_interval(0.95)
     assert (found.mean - found.margin, found.mean + found.margin) == pytest.approx(expected)
 
@@ -69,14 +74,7 @@ def test_the_best_is_chosen_on_validation_among_complete_cells(tmp_path):
     assert (rows[5]["status"], rows[5]["folder"]) == ("waiting", "trials/2/seed-1")
 
 
-def test_each_panel_has_its_own_control_and_lines(tmp_path, monkeypatch):
-    lines, errorbar = [], Axes.errorbar
-
-    def recorded(axes, x, y, bars, **style):
-        lines.append((style["label"], np.round([y, bars], 3).tolist()))
-        return errorbar(axes, x, y, bars, **style)
-
-    monkeypatch.setattr(Axes, "errorbar", recorded)
+def test_each_panel_has_its_own_control_and_lines(tmp_path, lines):
     accuracies = [[(0.5, mean - 0.05), (0.5, mean + 0.05)] for mean in (0.1, 0.2, 0.5, 0.8)]
     grid = {"graph": ["A", "B"], "method": ["old", "new"], "k": [1]}
     text = report(
