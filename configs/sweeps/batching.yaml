@@ -9,7 +9,7 @@ settings:
   model.dropout: 0.5
   model.omega: 0.1
   model.alpha: 0.1
-  model.consistency: 0  # which mini-batches lack
+  model.consistency: 0  # mini-batches do not support the consistency loss
 grid:
   graph:
     PubMed: {data.graph: PubMed, trainer.max_epochs: 150}

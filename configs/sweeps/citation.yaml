@@ -1,4 +1,4 @@
-# The three tuned configs, each beside the same model with uniform negatives and with none.
+# Compares each of the three tuned configs with the same model using uniform negatives, or none.
 settings:
   config: ../quiet.yaml
 grid:
@@ -11,7 +11,7 @@ grid:
     uniform: {data.negatives: UniformSampler}
     DPP: {}
 seeds: 10
-first_seed: 10  # tuning used the seeds below
+first_seed: 10  # tuning used lower seeds
 split_by: graph
 control: {negatives: none}
 metrics: [test/acc, test/mad]

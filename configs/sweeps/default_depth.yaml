@@ -1,4 +1,4 @@
-# The defaults at 64 layers. default_recipe.yaml has the same seeds at 4.
+# The default settings at 64 layers. default_recipe.yaml runs the same seeds at 4 layers.
 settings:
   config: ../quiet.yaml
   model.num_layers: 64

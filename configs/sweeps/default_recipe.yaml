@@ -1,4 +1,4 @@
-# The defaults on seven graphs, each beside the same model without negatives.
+# Compares the default settings with the same model without negatives, on seven graphs.
 settings:
   config: ../quiet.yaml
 grid:
@@ -14,7 +14,7 @@ grid:
     none: {data.negatives: null}
     DPP: {}
 seeds: 10
-first_seed: 10  # tuning used the seeds below
+first_seed: 10  # tuning used lower seeds
 split_by: graph
 control: {negatives: none}
 metrics: [test/acc, test/macro_f1]

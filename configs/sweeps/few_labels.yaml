@@ -1,4 +1,4 @@
-# The default consistency loss beside none, where labels are few, over five random splits.
+# Trains with and without the consistency loss on few labels, pooled over five random splits.
 settings:
   config: ../quiet.yaml
 grid:
@@ -14,6 +14,6 @@ grid:
     default: {}
   data.split.per_class: [1, 3, 10]
 seeds: 1
-first_seed: 10  # tuning used the seeds below, and other splits
+first_seed: 10  # tuning used lower seeds, and other splits
 split_by: graph
 control: {consistency: none}

@@ -1,5 +1,6 @@
-# The paper's plain stack at 8 layers, on fresh seeds, with the winners of plain_tuning.yaml.
-# Each graph carries its control's settings. The uniform samplers take the DPP's.
+# The paper's plain stack at 8 layers, on fresh seeds, with the best settings of plain_tuning.yaml.
+# Each graph's option holds the best settings without negatives. The uniform samplers use the
+# settings that were best for the DPP.
 settings:
   config: ../quiet.yaml
   model.num_layers: 8
@@ -21,7 +22,7 @@ grid:
       model.dropout: 0.2
     DPP: {model.weight_decay: 5.0e-5, model.dropout: 0.2}
 seeds: 10
-first_seed: 10  # tuning used the seeds below
+first_seed: 10  # tuning used lower seeds
 split_by: graph
 control: {negatives: none}
 metrics: [test/acc, test/mad]

@@ -1,4 +1,4 @@
-# The paper's plain stack at 8 layers: one grid for DPP negatives and for their control.
+# Tunes the paper's plain stack at 8 layers, on the same grid with DPP negatives and without any.
 settings:
   config: ../quiet.yaml
   model.num_layers: 8

@@ -1,4 +1,4 @@
-# The paper's 6-layer PubMed model, also from the ω that validation on CiteSeer prefers.
+# The paper's 6-layer PubMed model, with ω starting at 1 and at 2. On CiteSeer, 2 validates better.
 settings:
   config: [../paper/pubmed.yaml, ../paper/lean.yaml]
   model.num_layers: 6

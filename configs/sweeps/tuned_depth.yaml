@@ -16,7 +16,7 @@ grid:
     32: {model.num_layers: 32, seeds: 5}
     64: {model.num_layers: 64, seeds: 5}
 seeds: 10
-first_seed: 10  # tuning used the seeds below
+first_seed: 10  # tuning used lower seeds
 split_by: graph
 control: {negatives: none}
 metrics: [test/acc, test/mad]

@@ -1,4 +1,4 @@
-# The weight of the negatives, fixed or learned from that start, on 5-layer CiteSeer.
+# The negatives' weight ω, either fixed or learned from each initial value, on 5-layer CiteSeer.
 settings:
   config: [../citeseer.yaml, ../lean.yaml]
 grid:
