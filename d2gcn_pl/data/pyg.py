@@ -14,6 +14,7 @@ from d2gcn_pl.data.edge_weights import (
     fit_weight_scaling,
     scale_weights,
 )
+from d2gcn_pl.data.files.options import NO_EDGES_HINT
 from d2gcn_pl.data.matrices import as_tensor, compact, from_scipy
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.errors import InputError
@@ -26,7 +27,9 @@ SPLIT_PREFIXES: dict[Split, tuple[str, ...]] = {
 }
 
 
-def from_data(data: Any, split: SplitOptions, schema: dict[str, Any] | None = None) -> Graph:
+def from_data(
+    data: Any, split: SplitOptions, schema: dict[str, Any] | None = None, needs_edges: bool = True
+) -> Graph:
     """Read a PyG ``Data``, or a data set that holds one, without changing it.
 
     Given the ``schema`` of a graph that was trained on, edge weights are treated as they were then.
@@ -44,6 +47,10 @@ def from_data(data: Any, split: SplitOptions, schema: dict[str, Any] | None = No
     fields = data.to_dict()
     if "edge_index" not in fields and "adj_t" in fields:
         fields["edge_index"], fields["edge_weight"] = to_edge_index(fields["adj_t"])
+    if "edge_index" not in fields:
+        if needs_edges:
+            raise InputError(f"The graph has no edge_index; set data.edge_index. {NO_EDGES_HINT}")
+        fields["edge_index"] = torch.empty(2, 0, dtype=torch.long)
     return _with_scaled_weights(from_fields(fields, split), schema)
 
 

@@ -83,28 +83,30 @@ def load_graph(source: Source, schema: Schema | None = None, needs_edges: bool =
     Args:
         source: The graph and its settings.
         schema: The ``Graph.schema`` that a model was trained on, to make features the same way.
-        needs_edges: Whether to refuse a table of nodes that comes without any edges.
+        needs_edges: Whether to refuse a table of nodes that comes without any edges. Edges are
+            always needed if the schema has features that are computed from them.
     """
     if schema is not None:
         schema = dict(schema)
+        needs_edges = needs_edges or bool(schema.get("structure"))
         normalized = schema.pop(transforms.NORMALIZED, False)
         if source.normalize_features is None:
             source = replace(source, normalize_features=normalized)
     if source.split.per_class is not None:
-        graph = _load(replace(source, split=SplitOptions()), schema)
+        graph = _load(replace(source, split=SplitOptions()), schema, needs_edges)
         return graph.with_splits(stratified_split(graph.y, source.split))
-    return _load(source, schema)
+    return _load(source, schema, needs_edges)
 
 
-def _load(source: Source, schema: Schema | None) -> Graph:
+def _load(source: Source, schema: Schema | None, needs_edges: bool) -> Graph:
     given = source.graph
     if isinstance(given, str) and is_name(given):
         check_unambiguous(given)
         named = catalogue.find(given)
         return _load_named(source, named) if named else _load_synthetic(source)
     if isinstance(given, str | os.PathLike):
-        return _load_path(source, schema)
-    return _prepare(_read_object(source, schema), source)
+        return _load_path(source, schema, needs_edges)
+    return _prepare(_read_object(source, schema, needs_edges), source)
 
 
 def _load_named(source: Source, named: catalogue.NamedSet) -> Graph:
@@ -127,7 +129,7 @@ def _load_synthetic(source: Source) -> Graph:
     return _convert(lambda: generate(options, source.split), source, recipe, [])
 
 
-def _load_path(source: Source, schema: Schema | None) -> Graph:
+def _load_path(source: Source, schema: Schema | None, needs_edges: bool) -> Graph:
     path = Path(os.path.expanduser(source.graph))  # noqa: PTH111 (Path's raises on "~typo")
     if not os.path.exists(path):  # noqa: PTH110
         recover(path.parent)  # a store's writer may have been killed while replacing it
@@ -140,10 +142,10 @@ def _load_path(source: Source, schema: Schema | None) -> Graph:
     _warn_unused(source, "your own files", "synthetic")
 
     def read() -> Graph:
-        return _compacted(read_files(path, source.files, source.split, schema or None))
+        return _compacted(read_files(path, source.files, source.split, schema or None, needs_edges))
 
-    recipe = str(path.resolve()), asdict(source.files), schema
-    return _convert(read, source, recipe, source_files(path, source.files))
+    recipe = str(path.resolve()), asdict(source.files), schema, needs_edges
+    return _convert(read, source, recipe, source_files(path, source.files, needs_edges))
 
 
 def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
@@ -173,7 +175,7 @@ def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
     return graph
 
 
-def _read_object(source: Source, schema: Schema | None) -> Graph:
+def _read_object(source: Source, schema: Schema | None, needs_edges: bool) -> Graph:
     given = source.graph
     is_pyg = any(kind.__module__.startswith("torch_geometric.") for kind in type(given).__mro__)
     _warn_unused(source, "a Python object", "synthetic")
@@ -184,10 +186,10 @@ def _read_object(source: Source, schema: Schema | None) -> Graph:
         # A copy has no cached hashes, which an edit in place would have outdated.
         return given if given.store else _compacted(replace(given).validated())
     if is_pyg:
-        return from_data(given, source.split, schema)
+        return from_data(given, source.split, schema, needs_edges)
     from d2gcn_pl.data.files import read_objects
 
-    return _compacted(read_objects(given, source.files, source.split, schema or None))
+    return _compacted(read_objects(given, source.files, source.split, schema or None, needs_edges))
 
 
 def _warn_unused(source: Source, kind: str, *groups: str) -> None:

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from d2gcn_pl.data.files.expansion import MAX_RATIO
 from d2gcn_pl.data.files.names import listing
+from d2gcn_pl.data.files.options import NO_EDGES_HINT
 from d2gcn_pl.data.files.parts import Matrix, Parts
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.splits import SplitOptions
@@ -21,11 +22,12 @@ _FEATURES = ("x", "features", "node_features", "attr_matrix", "attr")
 _CSR = ("data", "indices", "indptr", "shape")
 
 
-def array_parts(name: str, arrays: Arrays, split: SplitOptions) -> Parts:
+def array_parts(name: str, arrays: Arrays, split: SplitOptions, needs_edges: bool) -> Parts:
     """The edges, and whichever of features, labels, ids and masks there are."""
     x = _get(arrays, *_FEATURES)
     matrix = None if x is None else as_matrix(name, x)
-    edges, counted = edge_table(name, arrays), _adjacency(arrays) if x is None else x
+    edges = edge_table(name, arrays) if needs_edges or x is None else _edge_table(name, arrays)
+    counted = _adjacency(arrays) if x is None else x
     nodes = node_table(name, arrays, None if counted is None else np.shape(counted)[0])
     notes = [f"{name} holds the arrays {listing(arrays, 16)}."]
     if "id" not in nodes.columns:
@@ -33,7 +35,7 @@ def array_parts(name: str, arrays: Arrays, split: SplitOptions) -> Parts:
     ids, num_splits = nodes.text("id"), _add_masks(nodes, arrays, split)
     if num_splits > 1:
         notes.append(f"Of its {num_splits} splits, number {split.index} is used.")
-    if _get(arrays, "ids", "node_ids") is not None:
+    if edges is not None and _get(arrays, "ids", "node_ids") is not None:
         for end in ("source", "target"):  # whole numbers are places in ids
             if (places := edges.columns[end].to_numpy()).dtype.kind in "iu":
                 if (outside := (places < 0) | (places >= len(ids))).any():
@@ -43,7 +45,16 @@ def array_parts(name: str, arrays: Arrays, split: SplitOptions) -> Parts:
 
 
 def edge_table(name: str, arrays: Arrays) -> Table:
-    """From ``edge_index`` ([2, E]), ``edges`` ([E, 2]) or an adjacency matrix."""
+    """Read the edges from ``edge_index`` ([2, E]), ``edges`` ([E, 2]) or an adjacency matrix."""
+    if (edges := _edge_table(name, arrays)) is None:
+        raise InputError(
+            f"{name} has no edges, only {listing(arrays)}; add edge_index, of shape [2, E]."
+            + ("" if _get(arrays, *_FEATURES) is None else f" {NO_EDGES_HINT}")
+        )
+    return edges
+
+
+def _edge_table(name: str, arrays: Arrays) -> Table | None:
     if (adjacency := _adjacency(arrays)) is not None:
         if np.ndim(adjacency) != 2 or len(set(np.shape(adjacency))) != 1:
             raise InputError(f"{name}: the adjacency matrix is {np.shape(adjacency)}, not square.")
@@ -51,9 +62,7 @@ def edge_table(name: str, arrays: Arrays) -> Table:
         ends, weight = entries.coords, None if np.all(entries.data == 1) else entries.data
     else:
         if (ends := _get(arrays, "edge_index", "edges")) is None:
-            raise InputError(
-                f"{name} has no edges, only {listing(arrays)}; add edge_index, of shape [2, E]."
-            )
+            return None
         if ends.ndim != 2 or 2 not in ends.shape:
             raise InputError(f"{name}: the edges have shape {ends.shape}; give [2, E] or [E, 2].")
         if len(ends) != 2 or (ends.shape == (2, 2) and "edge_index" not in arrays):

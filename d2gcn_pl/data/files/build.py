@@ -13,7 +13,7 @@ from d2gcn_pl.data.files.features import make_features
 from d2gcn_pl.data.files.labels import MASKS, find_classes, given_splits, number_labels
 from d2gcn_pl.data.files.names import key, keys, listing
 from d2gcn_pl.data.files.numbers import Cells
-from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
 from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
@@ -25,7 +25,11 @@ Schema = dict[str, Any]
 
 
 def build_graph(
-    parts: Parts, options: FileOptions, split: SplitOptions, schema: Schema | None
+    parts: Parts,
+    options: FileOptions,
+    split: SplitOptions,
+    schema: Schema | None,
+    needs_edges: bool,
 ) -> Graph:
     """Fit features and classes to ``parts``, or make them as ``schema`` says.
 
@@ -36,17 +40,29 @@ def build_graph(
             "The model was not trained on files or tables by this version of the program, so its "
             "features cannot be matched to this graph's columns; train again on these files."
         )
-    notes = [*parts.notes, *(parts.nodes.notes if parts.nodes else []), *parts.edges.notes]
-    ends, weight = edge_columns(parts.edges, options, notes)
-    if parts.nodes is None:
-        nodes, id_name = node_ids.nodes_of_edges(parts.edges, ends, parts.matrix), "id"
-    else:
-        nodes, id_name = parts.nodes, node_ids.id_column(parts.nodes, options)
+    edges = parts.edges
+    tables = [table for table in (parts.nodes, edges) if table is not None]
+    notes = [*parts.notes, *(note for table in tables for note in table.notes)]
+    ends: list[str] = []
+    weight = None
+    if edges is not None:
+        ends, weight = edge_columns(edges, options, parts.nodes is not None, notes)
+        if not len(edges) and schema is None and needs_edges:
+            hint = f" {NO_EDGES_HINT}" if parts.nodes else ""
+            raise InputError(f"{edges.name} has no edges; add a row for each.{hint}")
+    del tables  # so that the unsorted node table can be freed
+    nodes, id_name = _node_table(parts, ends, options, notes)
     if schema is None:
-        _check_named_columns(nodes, parts.edges, options)
+        _check_named_columns(nodes, edges, options)
     nodes = node_ids.sort_by_id(nodes, id_name)
     parts.nodes, ids, cells = None, nodes.columns[id_name].combine_chunks(), Cells(nodes, options)
-    adjacency, scaling = _adjacency(parts, ends, weight, ids, nodes.name, options, schema, notes)
+    if edges is None or (not len(edges) and not needs_edges):
+        adjacency = Adjacency.from_edges(torch.empty(2, 0, dtype=torch.long), len(ids))
+        scaling: Schema = {"weight_unit": None}
+    else:
+        adjacency, scaling = _adjacency(
+            edges, ends, weight, ids, nodes.name, options, schema, notes
+        )
     _check_no_total(nodes, id_name, adjacency)
 
     split_name = _optional(nodes, "split_column", options, schema)
@@ -65,13 +81,30 @@ def build_graph(
     matrix = parts.matrix and node_ids.align(parts.matrix, nodes, ids, options, notes)
     parts.matrix, names = None, [name for name in names if name != label]
     x, made = make_features(cells, names, matrix, adjacency, ids, schema, notes)
+    if edges is None and made["structure"]:
+        raise InputError(
+            f"{nodes.name} has no edges to compute structural features from; add an edge list, or "
+            f"give the table feature columns and leave {flag('structural')} unset."
+        )
     roles = {"id": id_name, "label": label, "split": split_name, "classes": classes}
     schema = schema or {"version": SCHEMA_VERSION, **roles, **scaling, **made}
     return Graph(adjacency, x, y, splits, classes, ids, schema, notes).validated()
 
 
+def _node_table(
+    parts: Parts, ends: list[str], options: FileOptions, notes: list[str]
+) -> tuple[Table, str]:
+    """Return the node table and the name of its id column, making either if there is none."""
+    if parts.nodes is None:
+        assert parts.edges is not None
+        return node_ids.nodes_of_edges(parts.edges, ends, parts.matrix), "id"
+    if parts.edges is None and not node_ids.has_id_column(parts.nodes, options):
+        return node_ids.with_row_numbers(parts.nodes, notes), "id"
+    return parts.nodes, node_ids.id_column(parts.nodes, options)
+
+
 def _adjacency(
-    parts: Parts,
+    edges: Table,
     ends: list[str],
     weight_name: str | None,
     ids: pa.Array,
@@ -80,9 +113,7 @@ def _adjacency(
     schema: Schema | None,
     notes: list[str],
 ) -> tuple[Adjacency, Schema]:
-    edges, unit = parts.edges, schema["weight_unit"] if schema else None
-    if not len(edges) and schema is None:
-        raise InputError(f"{edges.name} has no edges; add a row for each.")
+    unit = schema["weight_unit"] if schema else None
     if unit and not weight_name:
         raise InputError(
             f"The model was trained with edge weights, and {edges.name} has none; add them, or "
@@ -98,11 +129,14 @@ def _adjacency(
     return build_adjacency(numbers, len(ids), weight, schema, notes)
 
 
-def _check_named_columns(nodes: Table, edges: Table, options: FileOptions) -> None:
+def _check_named_columns(nodes: Table, edges: Table | None, options: FileOptions) -> None:
     for option in ("feature_columns", "categorical_columns"):
         for name in sorted(keys(getattr(options, option))):
             nodes.require(name, option)
-    if unknown := keys(options.ignore_columns) - {*nodes.columns, *edges.columns}:
+    if edges is None:
+        for name in sorted(keys(options.ignore_columns)):
+            nodes.require(name, "ignore_columns")
+    elif unknown := keys(options.ignore_columns) - {*nodes.columns, *edges.columns}:
         raise InputError(
             f"Neither {nodes.name} nor {edges.name} has a column {listing(sorted(unknown))}; "
             f"correct {flag('ignore_columns')}."

@@ -11,9 +11,9 @@ from d2gcn_pl.data.edge_weights import (
     fit_weight_scaling,
     scale_weights,
 )
-from d2gcn_pl.data.files.names import is_unnamed, keys, listing
+from d2gcn_pl.data.files.names import is_unnamed, keys, listing, usual_names
 from d2gcn_pl.data.files.numbers import Cells
-from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
 from d2gcn_pl.data.files.scaling import Spec
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.errors import InputError
@@ -23,8 +23,18 @@ _FLOAT32_RANGE = 1e-30, 1e30
 _MAX_UNIT = 1e15  # times the median, so that an outlier cannot push the others below that range
 
 
+def is_edge_list(table: Table, options: FileOptions) -> bool:
+    """Whether a table that could hold nodes or edges starts with the two ends of an edge."""
+    if options.source_column or options.target_column:
+        return True
+    if not table.has_header:
+        return len(table.columns) == 2
+    first = {*[name for name in table.columns if not is_unnamed(name)][:2]}
+    return all(first & usual_names(option) for option in ("source_column", "target_column"))
+
+
 def edge_columns(
-    edges: Table, options: FileOptions, notes: list[str]
+    edges: Table, options: FileOptions, has_node_table: bool, notes: list[str]
 ) -> tuple[list[str], str | None]:
     """The columns of the two ends, and that of the weights if there is one."""
     ignored = keys(options.ignore_columns)
@@ -38,6 +48,7 @@ def edge_columns(
         raise InputError(
             f"{edges.name} has the columns {listing(edges.columns)}; name the two ends of an edge "
             f"with {flag('source_column')} and {flag('target_column')}."
+            + ("" if has_node_table else f" {NO_EDGES_HINT}")
         )
     ends, rest = ends + rest[:wanted], rest[wanted:]
     if weight is None and len(rest) == 1 and not edges.has_header:

@@ -13,13 +13,14 @@ import pyarrow as pa
 
 from d2gcn_pl.data.files import arrays
 from d2gcn_pl.data.files.delimited import read_delimited
+from d2gcn_pl.data.files.edges import is_edge_list
 from d2gcn_pl.data.files.expansion import check_archive, check_parquet, open_bytes
 from d2gcn_pl.data.files.feature_lists import read_feature_lists
 from d2gcn_pl.data.files.ids import id_column
 from d2gcn_pl.data.files.locate import OTHER_FORMATS, data_files, locate, suffix
 from d2gcn_pl.data.files.names import listing
 from d2gcn_pl.data.files.objects import network_parts
-from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
 from d2gcn_pl.data.files.parts import Matrix, Parts
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.splits import SplitOptions
@@ -34,14 +35,16 @@ _DAMAGED = (
 )
 
 
-def read_parts(path: Path, options: FileOptions, split: SplitOptions) -> Parts:
+def read_parts(path: Path, options: FileOptions, split: SplitOptions, needs_edges: bool) -> Parts:
     """Read the files of the graph at ``path``."""
-    files = locate(path, options)
+    files = locate(path, options, needs_edges)
     if "graph" in files:
         with _reading(files["graph"]):
-            parts = _read_graph(files["graph"], options, split)
+            parts = _read_graph(files["graph"], options, split, needs_edges)
+    elif "table" in files:
+        parts = _read_lone_table(files["table"], options)
     else:
-        parts = _read_tables(files.get("nodes"), files["edges"], options)
+        parts = _read_tables(files.get("nodes"), files.get("edges"), options)
     if "features" in files:
         if parts.matrix is not None:
             raise InputError(f"{parts.matrix.name} has features; remove {files['features']}.")
@@ -76,12 +79,18 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path.name} ({reason}); check the file.") from error
 
 
-def _read_tables(nodes: Path | None, edges: Path, options: FileOptions) -> Parts:
-    if nodes is None:
-        return Parts(_read_table(edges, "edges", options, None))
-    table = _read_table(nodes, "nodes", options, None)
-    ids = table.text(id_column(table, options))
+def _read_tables(nodes: Path | None, edges: Path | None, options: FileOptions) -> Parts:
+    table = None if nodes is None else _read_table(nodes, "nodes", options, None)
+    if edges is None:
+        return Parts(None, table)
+    ids = None if table is None else table.text(id_column(table, options))
     return Parts(_read_table(edges, "edges", options, ids), table)
+
+
+def _read_lone_table(path: Path, options: FileOptions) -> Parts:
+    """Read a table as the nodes, unless its columns show that it is an edge list."""
+    table = _read_table(path, "nodes", options, None)
+    return _read_tables(None, path, options) if is_edge_list(table, options) else Parts(None, table)
 
 
 def _read_table(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None) -> Table:
@@ -127,14 +136,19 @@ def _read_matrix(path: Path, options: FileOptions) -> Matrix:
     )
 
 
-def _read_graph(path: Path, options: FileOptions, split: SplitOptions) -> Parts:
+def _read_graph(path: Path, options: FileOptions, split: SplitOptions, needs_edges: bool) -> Parts:
     if suffix(path) == ".npz":
         with _open_npz(path) as archive:
-            return arrays.array_parts(path.name, archive, split)
+            return arrays.array_parts(path.name, archive, split, needs_edges)
     if suffix(path) == ".xlsx":
-        from d2gcn_pl.data.files.workbook import has_sheet
+        from d2gcn_pl.data.files.workbook import sheet_names
 
-        return _read_tables(path if has_sheet(path, "nodes") else None, path, options)
+        sheets = sheet_names(path)
+        if not needs_edges and ("nodes" not in sheets or len(sheets) == 1):
+            return _read_lone_table(path, options)
+        if sheets == ["nodes"]:
+            raise InputError(f"{path.name} has no sheet of edges; add one. {NO_EDGES_HINT}")
+        return _read_tables(path if "nodes" in sheets else None, path, options)
     from d2gcn_pl.data.files.networks import parse_gml, parse_graphml
 
     if suffix(path) == ".gml":

@@ -28,6 +28,27 @@ def id_column(nodes: Table, options: FileOptions) -> str:
     return unnamed[0]
 
 
+def has_id_column(nodes: Table, options: FileOptions) -> bool:
+    """Whether a table has ids, where no edges refer to its rows and so it may have none."""
+    if nodes.find("id_column", options):
+        return True
+    if nodes.has_header:
+        return any(map(is_unnamed, nodes.columns))
+    # With no header, a first column that has repeats or decimals is a feature.
+    first = nodes.text(next(iter(nodes.columns)))
+    has_decimals = pc.any(pc.match_substring_regex(first, r"^[-+]?\d*[.,]\d")).as_py()
+    return len(first.unique()) == len(first) and not has_decimals
+
+
+def with_row_numbers(nodes: Table, notes: list[str]) -> Table:
+    """Add the column ``id``, which numbers the rows from 0."""
+    notes.append(
+        f"{nodes.name} has no id column, so its rows are numbered from 0; to use ids of your own, "
+        f"name their column with {flag('id_column')}."
+    )
+    return replace(nodes, columns={"id": pa.chunked_array([np.arange(len(nodes))])} | nodes.columns)
+
+
 def sort_by_id(nodes: Table, name: str) -> Table:
     """The rows by the length and then the text of their ids, which puts numbers in order."""
     if not len(nodes):

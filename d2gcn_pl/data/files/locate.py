@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
 from d2gcn_pl.errors import InputError
 
 TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist", ".cites", ".content"}
@@ -49,8 +49,12 @@ def data_files(folder: Path) -> list[Path]:
     )
 
 
-def locate(path: Path, options: FileOptions) -> dict[str, Path]:
-    """The file for each of ``nodes``, ``edges`` and ``features``, or for the whole ``graph``."""
+def locate(path: Path, options: FileOptions, needs_edges: bool) -> dict[str, Path]:
+    """Find the file for each of ``nodes``, ``edges`` and ``features``, or for the whole ``graph``.
+
+    If edges are optional, a lone table could hold either nodes or edges. It is returned as
+    ``table``, and its columns decide once it has been read.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist; give a graph's folder or file.")
     folder = path if path.is_dir() else path.parent
@@ -65,14 +69,17 @@ def locate(path: Path, options: FileOptions) -> dict[str, Path]:
                 "the true labels. To train on predicted labels, remove the p_ columns."
             )
     if path.is_dir():
-        return _search(folder, found)
+        return _search(folder, found, needs_edges)
     if "edges" in found:
         raise InputError(f"{path} is a file; with {flag('edges')}, give the graph's folder.")
-    whole = suffix(path) in WHOLE_GRAPHS and "nodes" not in found
-    return found | {"graph" if whole else "edges": path}
+    if "nodes" in found:
+        return found | {"edges": path}
+    if suffix(path) in WHOLE_GRAPHS:
+        return found | {"graph": path}
+    return found | {"edges" if needs_edges else "table": path}
 
 
-def _search(folder: Path, found: dict[str, Path]) -> dict[str, Path]:
+def _search(folder: Path, found: dict[str, Path], needs_edges: bool) -> dict[str, Path]:
     files = [file for file in data_files(folder) if not _holds_predictions(file)]
     for role, (formats, ranks) in _ROLES.items():
         free = [file for file in files if suffix(file) in formats and file not in found.values()]
@@ -86,11 +93,21 @@ def _search(folder: Path, found: dict[str, Path]) -> dict[str, Path]:
     whole = [file for file in rest if suffix(file) in WHOLE_GRAPHS]
     if whole and "nodes" not in found:
         return found | {"graph": _only(whole, "the graph", "give that file's path as the graph")}
-    if tables := [file for file in rest if suffix(file) in TABLES]:
+    tables = [file for file in rest if suffix(file) in TABLES]
+    if tables and (needs_edges or "nodes" in found):
         return found | {"edges": _only(tables, "the edges", f"name one with {flag('edges')}")}
-    raise InputError(
-        f"{folder} has no edge list; add edges.csv, or name the file with {flag('edges')}."
-    )
+    if tables:
+        return found | {"table": _only(tables, "the nodes", "give that file's path as the graph")}
+    if needs_edges:
+        raise InputError(
+            f"{folder} has no edge list; add edges.csv, or name the file with {flag('edges')}."
+            + (f" {NO_EDGES_HINT}" if "nodes" in found else "")
+        )
+    if "nodes" not in found:
+        raise InputError(
+            f"{folder} has no node table; add nodes.csv, or name the file with {flag('nodes')}."
+        )
+    return found
 
 
 def _holds_predictions(file: Path) -> bool:

@@ -31,9 +31,14 @@ def keys(names: Iterable[object] | None) -> set[str]:
     return {key(name) for name in names or ()}
 
 
+def usual_names(option: str) -> set[str]:
+    """All the usual names of the column that ``option`` would name."""
+    return set(" ".join(USUAL[option]).split())
+
+
 def header_words(role: str, options: FileOptions) -> set[str]:
     """The names that mark a row as the header of the nodes or the edges."""
-    usual = " ".join(rank for option in OPTIONS_OF[role] for rank in USUAL[option]).split()
+    usual = [name for option in OPTIONS_OF[role] for name in usual_names(option)]
     return keys([*usual, *filter(None, (getattr(options, name) for name in OPTIONS_OF[role]))])
 
 

@@ -7,24 +7,30 @@ import pandas as pd
 import scipy.sparse as sp
 
 from d2gcn_pl.data.files.arrays import array_parts
-from d2gcn_pl.data.files.names import USUAL, key
+from d2gcn_pl.data.files.edges import is_edge_list
+from d2gcn_pl.data.files.names import key, usual_names
+from d2gcn_pl.data.files.options import FileOptions
 from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
 
 
-def object_parts(obj: Any, split: SplitOptions) -> Parts:
+def object_parts(obj: Any, options: FileOptions, split: SplitOptions, needs_edges: bool) -> Parts:
     """Read whichever kind of object this is."""
     match obj:
         case (pd.DataFrame() as nodes, pd.DataFrame() as edges):
             return Parts(_frame("The edge frame", edges), _frame("The node frame", nodes, True))
         case pd.DataFrame():
-            return Parts(_frame("The edge frame", obj))
+            edges = _frame("The edge frame", obj)
+            if needs_edges or is_edge_list(edges, options):
+                return Parts(edges)
+            return Parts(None, _frame("The node frame", obj, obj.index.is_unique))
         case Mapping():
-            return array_parts("The dict", {k: v for k, v in obj.items() if v is not None}, split)
+            arrays = {name: array for name, array in obj.items() if array is not None}
+            return array_parts("The dict", arrays, split, needs_edges)
     if sp.issparse(obj):
-        return array_parts("The matrix", {"adjacency": obj}, split)
+        return array_parts("The matrix", {"adjacency": obj}, split, needs_edges)
     import networkx as nx
 
     if isinstance(obj, nx.Graph):
@@ -58,8 +64,7 @@ def _attributes(name: str, own: dict[str, Any], rows: list[Any], defaults: Any) 
 
 def _frame(name: str, frame: pd.DataFrame, needs_ids: bool = False) -> Table:
     """Columns, after the index if it has a name or must serve as the ids."""
-    usual = " ".join(USUAL["id_column"]).split()
-    needs_ids = needs_ids and not any(key(title) in usual for title in frame)
+    needs_ids = needs_ids and usual_names("id_column").isdisjoint(map(key, frame))
     index = [
         (title or "", frame.index.get_level_values(level))
         for level, title in enumerate(frame.index.names)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+NO_EDGES_HINT = "To train on a table of nodes with no edges, use --model.stack mlp."
+
 
 @dataclass(frozen=True)
 class FileOptions:

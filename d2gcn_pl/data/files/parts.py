@@ -22,7 +22,7 @@ class Matrix:
 class Parts:
     """A graph as it was read, before any cell is interpreted."""
 
-    edges: Table
+    edges: Table | None
     nodes: Table | None = None
     matrix: Matrix | None = None
     notes: list[str] = field(default_factory=list)

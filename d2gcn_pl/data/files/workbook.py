@@ -24,10 +24,10 @@ MAX_EMPTY_COLUMNS = 1000  # side by side
 _REMEDY = "save the table as CSV"
 
 
-def has_sheet(path: Path, role: str) -> bool:
-    """Whether a workbook has a sheet called ``nodes``, or ``edges``."""
+def sheet_names(path: Path) -> list[str]:
+    """The names of a workbook's sheets, normalised as column names are."""
     with _open(path) as book:
-        return role in map(key, book.sheetnames)
+        return list(map(key, book.sheetnames))
 
 
 def read_sheet(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None) -> Table:
