@@ -1,4 +1,4 @@
-"""A sampler of your own: --data.negatives examples.hub_sampler.HubSampler"""
+"""A custom sampler. Use it with --data.negatives examples.hub_sampler.HubSampler"""
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ class HubSampler(PooledSampler):
         super().__init__("global", pool_size, path_length=1, max_negatives=16)
 
     def sample(self, graph: Adjacency, features: Features, nodes: Tensor, seed: int) -> Tensor:
-        """The best-connected members of each node's random pool."""
+        """Take the nodes of highest degree from each node's random pool."""
         pools, _, counts = self.pools(graph, nodes, seed)  # [B, n], padded with -1
         degree = graph.degree[pools].masked_fill(pools < 0, -1)
         ranked = pools.gather(1, degree.argsort(dim=1, descending=True, stable=True))

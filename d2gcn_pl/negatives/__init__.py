@@ -1,4 +1,4 @@
-"""Samplers of negatives, one a file, behind :class:`Sampler`."""
+"""Samplers of negatives. Each has its own file, and implements :class:`Sampler`."""
 
 import torch
 from torch import Tensor
@@ -30,13 +30,14 @@ def draw_negatives(
     They are drawn on the GPU that holds ``x`` if Triton runs there, and otherwise on the CPU.
 
     Args:
-        edge_index: ``[2, E]``. An edge in either direction makes two nodes neighbours.
-        x: ``[N, F]`` features or hidden states, dense or sparse.
-        seed: the same seed gives the same draw, at any thread count.
-        sampler: by default, :class:`DPPSampler` with its own defaults.
+        edge_index: the ``[2, E]`` edges. An edge in either direction makes two nodes neighbours.
+        x: the ``[N, F]`` features or hidden states, dense or sparse.
+        seed: the random seed. The same seed gives the same draw, with any number of threads.
+        sampler: the sampler to use. The default is ``DPPSampler()``, as in training.
 
     Returns:
-        ``[2, M]`` on the device of ``x``: row 0 is the negative, and row 1 the node that drew it.
+        A ``[2, M]`` tensor on the device of ``x``. Row 0 holds the negatives, and row 1 the nodes
+        that drew them.
     """
     rows = x.detach().to(drawing_device(x.device))
     rows = rows if rows.layout == torch.strided else rows.to_sparse_csr()

@@ -1,4 +1,4 @@
-"""Where negatives are drawn."""
+"""Chooses the device on which negatives are drawn."""
 
 import logging
 from functools import cache
@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def drawing_device(device: torch.device) -> torch.device:
-    """``device`` if the kernels run there. Otherwise the CPU, which is logged once."""
+    """Return ``device`` if the kernels run there. Otherwise return the CPU, and log why once."""
     if device.type == "cpu" or (problem := triton_problem(device)) is None:
         return device
     log.warning("Negatives are drawn on the CPU, because %s.", problem)

@@ -1,4 +1,4 @@
-"""How diverse a draw is."""
+"""Measures how diverse the drawn negatives are."""
 
 import torch
 from torch import Tensor
@@ -13,9 +13,10 @@ MAX_NODES = 2048
 def diversity(
     graph: Adjacency, features: Features, negatives: Adjacency, seed: int = 0
 ) -> tuple[float, float]:
-    """The mean ``log det(L_S)`` of the nodes' negatives, and of as many uniform non-neighbours.
+    """Return the mean ``log det(L_S)`` of the nodes' negatives, and of uniform ones to compare.
 
-    A large graph is measured on ``MAX_NODES`` evenly spaced nodes. The features are on the CPU.
+    For the second value, each node gets the same number of non-neighbours, drawn uniformly. A large
+    graph is measured on ``MAX_NODES`` evenly spaced nodes. The features must be on the CPU.
     """
     nodes = torch.arange(0, graph.num_nodes, -(-graph.num_nodes // MAX_NODES))
     indptr, device = negatives.indptr.cpu(), negatives.indices.device

@@ -1,4 +1,4 @@
-"""Diverse negatives: an exact DPP draw from each node's pool."""
+"""Diverse negatives, drawn exactly from a determinantal point process (DPP)."""
 
 import torch
 from torch import Tensor
@@ -10,19 +10,25 @@ from d2gcn_pl.negatives.pools import PoolKind
 
 
 class DPPSampler(PooledSampler):
-    """Draws each node's negatives from a DPP over its pool, so that they differ from each other.
+    """Draws each node's negatives from a determinantal point process, so that they are diverse.
 
-    A subset S has probability ∝ ``det(L_S)``, with ``L = exp(cos - 1) + 0.01·I`` on the features
-    (Duan et al. 2022, eq. 5 and 6).
+    A subset S of the candidates has probability ∝ ``det(L_S)``, where ``L = exp(cos - 1) + 0.01·I``
+    is computed from the cosine similarities of their features (Duan et al. 2022, eq. 5 and 6).
 
     Args:
-        pool: ``all`` is every non-neighbour (the paper's Algorithm 1), with a ``global`` pool as a
-            node's fallback. ``global`` is random non-neighbours, and ``dfs`` is Algorithm 2.
-        pool_size: the most candidates in a ``global`` or ``dfs`` pool, and so the most negatives.
-        path_length: the non-neighbours that a ``dfs`` search finds before it adds their neighbours.
-        max_negatives: a node gets its degree + 1 negatives, but no more than this.
-        fixed_size: false leaves the number to the DPP (eq. 6), and ignores ``max_negatives``.
-            That needs a bounded pool, so ``all`` then means ``global``.
+        pool: the candidates to draw from. ``all`` is every non-neighbour (the paper's Algorithm 1),
+            and falls back to ``global`` for a node whose exact draw would be slow. ``global`` is a
+            random subset of the non-neighbours. ``dfs`` is nearby non-neighbours, found by a
+            depth-first search (the paper's Algorithm 2).
+        pool_size: the maximum number of candidates in a ``global`` or ``dfs`` pool. It also limits
+            the number of negatives.
+        path_length: how many non-neighbours a ``dfs`` search finds. They and their neighbours form
+            the pool.
+        max_negatives: the maximum number of negatives per node. Up to this limit, a node gets its
+            degree + 1.
+        fixed_size: if false, the DPP also chooses the number of negatives (eq. 6), and
+            ``max_negatives`` is ignored. That needs a bounded pool, so ``all`` then means
+            ``global``.
     """
 
     def __init__(
@@ -43,7 +49,8 @@ class DPPSampler(PooledSampler):
     def wanted(self, degree: Tensor) -> Tensor:
         if self.fixed_size or self.is_local:
             return super().wanted(degree)
-        return torch.ones_like(degree)  # any constant will do: the mean message scales with it
+        # Any constant works here, because the mean message is measured relative to this count.
+        return torch.ones_like(degree)
 
     def total(self, graph: Adjacency, nodes: Tensor) -> int | None:
         return int(self.pool_counts(graph, nodes).sum()) if self.fixed_size else None

@@ -10,7 +10,7 @@ from d2gcn_kernels import Features, derive_seed
 from d2gcn_kernels.cosine.cpu import Rows, column_at, reciprocal_length, rows_of, span
 from d2gcn_kernels.cpu.compiler import kernel, routine
 from d2gcn_kernels.cpu.lanes import as_float32
-from d2gcn_kernels.cpu.neighbors import is_stranger, strangers_at
+from d2gcn_kernels.cpu.neighbors import is_non_neighbor, non_neighbors_at
 from d2gcn_kernels.cpu.random import below, start_stream, uniform
 from d2gcn_kernels.cpu.sets import add, clear, table_size
 from d2gcn_kernels.cpu.threads import run_in_threads
@@ -20,18 +20,19 @@ from d2gcn_pl.negatives.sampler import Sampler
 
 
 class MetropolisSampler(Sampler):
-    """Favours non-neighbours that resemble the node, as in Yang et al. 2020.
+    """Draws negatives from a Markov chain that favours similar nodes (Yang et al. 2020).
 
-    Each node i runs a chain over its non-neighbours j, whose stationary law is proportional to
-    ``exp(cos(x_i, x_j) - 1) ** exponent``. Half of the proposals are uniform, and half are the end
-    of a random depth-first descent from the current state. The negatives are the first distinct
-    states after the burn-in.
+    Each node i runs a Metropolis-Hastings chain over its non-neighbours j, whose stationary
+    distribution is proportional to ``exp(cos(x_i, x_j) - 1) ** exponent``. Half of the proposals
+    are uniform. The other half are the end of a non-backtracking random walk from the current
+    state. The negatives are the first distinct states after the burn-in.
 
     Args:
-        exponent: the power of the affinity; 0 makes the law uniform.
-        burn_in: the steps before the first negative.
-        path_length: the most edges in a descent.
-        max_negatives: a node gets its degree + 1 negatives, but no more than this.
+        exponent: how strongly similar nodes are favoured. With 0, the distribution is uniform.
+        burn_in: the number of steps before the first negative is taken.
+        path_length: the maximum number of edges in a proposal's random walk.
+        max_negatives: the maximum number of negatives per node. Up to this limit, a node gets its
+            degree + 1.
     """
 
     def __init__(
@@ -42,7 +43,8 @@ class MetropolisSampler(Sampler):
         max_negatives: int = 16,
     ) -> None:
         super().__init__(max_negatives)
-        require_range("exponent", exponent, 0, 4)  # a chain sticks for up to e^(2·exponent) steps
+        # The exponent is bounded because a chain can stay in one state for e^(2·exponent) steps.
+        require_range("exponent", exponent, 0, 4)
         require_range("burn_in", burn_in, 0, 10_000)
         require_range("path_length", path_length, 1, 1000)
         self.exponent = exponent
@@ -60,7 +62,7 @@ class MetropolisSampler(Sampler):
     def draw(
         self, graph: Adjacency, features: Features, seed: int, nodes: range | None = None
     ) -> Adjacency:
-        """The chains run on the CPU, so features on a GPU are copied: once, not for each chunk."""
+        """Copy the features to the CPU, where the chains run, once and not for every chunk."""
         drawn, device = (
             super().draw(graph, Features(features.x.cpu()), seed, nodes),
             features.x.device,
@@ -91,33 +93,38 @@ def _run_chains(
         neighbors = indices[indptr[node] : indptr[node + 1]]
         start_stream(state, seed, node)
         clear(taken)
-        _spread(rows, node, reciprocal_length(rows, node), unit)
-        current, mass, step, found = -1, 0.0, 0, 0  # with no mass, the first proposal is accepted
+        _scatter_row(rows, node, reciprocal_length(rows, node), unit)
+        current, mass, step, found = -1, 0.0, 0, 0  # With mass 0, the first proposal is accepted.
         while found < counts[b]:
             if current < 0 or uniform(state) < 0.5:
                 rank[0] = below(state, len(indptr) - 2 - len(neighbors))
-                strangers_at(node, neighbors, rank, 1)
+                non_neighbors_at(node, neighbors, rank, 1)
                 proposal, correction = int(rank[0]), 1.0
             else:
                 depth = 1 + below(state, path_length)
-                proposal, correction = _descend(state, indptr, indices, current, depth)
-            if proposal >= 0 and is_stranger(node, neighbors, proposal):
+                proposal, correction = _random_walk(state, indptr, indices, current, depth)
+            if proposal >= 0 and is_non_neighbor(node, neighbors, proposal):
                 proposed_mass = math.exp(exponent * _cosine(rows, proposal, unit))
-                if not uniform(state) * mass > proposed_mass * correction:  # NaN moves on too
+                # The test is negated so that NaN is accepted too, and cannot stall the chain.
+                if not uniform(state) * mass > proposed_mass * correction:
                     current, mass = proposal, proposed_mass
             if step >= burn_in and add(taken, current):
                 out[b, found] = current
                 found += 1
             step += 1
-        _spread(rows, node, 0.0, unit)
+        _scatter_row(rows, node, 0.0, unit)
 
 
 @routine
-def _descend(
+def _random_walk(
     state: np.ndarray, indptr: np.ndarray, indices: np.ndarray, origin: int, depth: int
 ) -> tuple[int, float]:
-    """Where ``depth`` random edges lead without turning back (-1 for a dead end), and the chance
-    of the way back over that of the way there, in which the inner nodes' degrees cancel."""
+    """Take a non-backtracking random walk of ``depth`` edges.
+
+    Returns:
+        The last node, or -1 at a dead end, and the Hastings correction. That is the probability of
+        the reverse walk over that of this walk, in which the inner nodes' degrees cancel.
+    """
     before, node = -1, origin
     for _ in range(depth):
         choices = indptr[node + 1] - indptr[node] - (before >= 0)
@@ -129,7 +136,7 @@ def _descend(
 
 
 @routine
-def _spread(rows: Rows, node: int, scale: float, dense: np.ndarray) -> None:
+def _scatter_row(rows: Rows, node: int, scale: float, dense: np.ndarray) -> None:
     """Write a row's stored values, times ``scale``, into ``dense``."""
     first, last = span(rows, node)
     for at in range(first, last):

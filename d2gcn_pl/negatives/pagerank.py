@@ -16,23 +16,25 @@ from d2gcn_pl.negatives.sampler import Sampler
 from d2gcn_pl.negatives.uniform import uniform_members
 
 _SCORES_AT_ONCE = 2**18
-_SETTLED = 1e-9  # a residual for each edge that no float32 score would show
+_TOLERANCE = 1e-9  # A residual per edge below this would not change a float32 score.
 
 
 class PageRankSampler(Sampler):
-    """Draws nodes that are related to the node, but not closely, as in Ying et al. 2018.
+    """Draws nodes that are moderately related to the node by PageRank (Ying et al. 2018).
 
-    A node's non-neighbours are ranked by its personalised PageRank, and its negatives are uniform
-    in a window of ranks. The window moves up if the ranking ends early. A node whose ranking is
-    shorter than its number of negatives draws from all non-neighbours. Windows are computed on a
-    node's first draw, and kept.
+    A node's non-neighbours are ranked by its personalised PageRank, and its negatives are drawn
+    uniformly from a window of ranks. If the ranking is too short, the window moves towards the top.
+    A node that has fewer ranked nodes than it needs negatives draws from all its non-neighbours.
+    Each window is computed at the node's first draw, and cached.
 
     Args:
-        skip: the top ranks that lie before the window.
+        skip: the number of top ranks to skip before the window starts.
         window: the number of ranks to draw from.
-        restart: the chance that the walk returns to the node, at each step.
-        budget: the edges followed for each node. More makes the ranks more exact.
-        max_negatives: a node gets its degree + 1 negatives, but no more than this.
+        restart: the probability that the random walk returns to the node, at each step.
+        budget: the maximum number of edges that are followed to rank one node's non-neighbours. A
+            larger budget gives more accurate ranks.
+        max_negatives: the maximum number of negatives per node. Up to this limit, a node gets its
+            degree + 1.
     """
 
     reads_features = False
@@ -61,13 +63,9 @@ class PageRankSampler(Sampler):
         counts = self.counts(graph, nodes)
         short = sizes < counts
         if short.any():
-            strangers = global_pools(graph, nodes[short], counts[short], seed)
-            windows[short, : strangers.shape[1]] = strangers
+            uniform = global_pools(graph, nodes[short], counts[short], seed)
+            windows[short, : uniform.shape[1]] = uniform
         return uniform_members(windows, sizes.maximum(counts), counts, nodes, seed)
-
-    @property
-    def is_local(self) -> bool:
-        return True
 
     def sample_local(
         self, graph: Adjacency, features: Features, nodes: Tensor, keys: Tensor, seed: int
@@ -78,13 +76,13 @@ class PageRankSampler(Sampler):
         return uniform_members(windows, sizes, counts, keys, seed), wanted - counts
 
     def windows(self, graph: Adjacency, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        """The windows of ``nodes`` as int32 ``[B, window]``, and how much of each is filled."""
+        """Return the nodes' windows as int32 ``[B, window]``, and the number of nodes in each."""
         if graph is not self._graph:
             self._graph = graph
             self._windows = torch.empty(graph.num_nodes, self.window, dtype=torch.int32)
             self._sizes = torch.full((graph.num_nodes,), -1)
         windows, sizes = self._windows, self._sizes
-        # Through NumPy, since torch refuses to write to tensors that were made during validation.
+        # We write through NumPy, as torch refuses to change tensors made in inference mode.
         for new in nodes[sizes[nodes] < 0].split(_SCORES_AT_ONCE // self.budget):
             windows.numpy()[new.numpy()], sizes.numpy()[new.numpy()] = self._rank(graph, new)
         return windows.index_select(0, nodes), sizes[nodes]
@@ -101,11 +99,13 @@ class PageRankSampler(Sampler):
 def personalised_pagerank(
     graph: Adjacency, nodes: Tensor, restart: float, budget: int
 ) -> tuple[Tensor, Tensor]:
-    """Each node's PageRank by local pushes (Andersen et al. 2006) along at most ``budget`` edges.
+    """Approximate each node's personalised PageRank by local pushes (Andersen et al. 2006).
+
+    The pushes for one node follow at most ``budget`` edges.
 
     Returns:
-        The nodes reached and lower bounds on their scores, both ``[B, budget + 1]``. The node
-        comes first and its neighbours next. Padding has score 0.
+        The nodes that were reached and lower bounds on their scores, both ``[B, budget + 1]``. The
+        node itself comes first, followed by its neighbours. Padding has score 0.
     """
     reached = torch.zeros(len(nodes), budget + 1, dtype=torch.int32)
     scores = torch.zeros(len(nodes), budget + 1, dtype=torch.float32)
@@ -127,41 +127,42 @@ def _push(
     scores: np.ndarray,
 ) -> None:
     table, places = np.empty((2, table_size(budget)), np.int32)
-    # A node's score is `restart` times all the mass that has arrived at it, pushed on or not.
-    arrived, waiting, degrees = np.empty((3, budget + 1))
+    # A node's score is `restart` times all the mass that has arrived at it. That includes its
+    # residual, which is the mass that it has not yet pushed on to its neighbours.
+    arrived, residual, degrees = np.empty((3, budget + 1))
     for b in range(start, stop):
         node, reached = nodes[b], all_reached[b]
         clear(table)
         at = slot(table, node)
         table[at], places[at], reached[0] = node, 0, node
-        arrived[0], waiting[0], degrees[0] = 1, 1, indptr[node + 1] - indptr[node]
+        arrived[0], residual[0], degrees[0] = 1, 1, indptr[node + 1] - indptr[node]
         size, left, most = 1, budget, 1 / degrees[0] if degrees[0] else 0.0
-        while most > _SETTLED:
+        while most > _TOLERANCE:
             known = size
             for j in range(known):
-                if waiting[j] >= degrees[j] * most / 2:
+                if residual[j] >= degrees[j] * most / 2:
                     prefetch(indices, indptr[reached[j]])
-            for j in range(known):  # those with the most mass for each edge go first
-                if waiting[j] < degrees[j] * most / 2:
+            for j in range(known):  # Push only from the nodes with the largest residual per edge.
+                if residual[j] < degrees[j] * most / 2:
                     continue
                 left -= int(degrees[j])
                 if left < 0:
                     break
-                share, waiting[j] = (1 - restart) * waiting[j] / degrees[j], 0
+                share, residual[j] = (1 - restart) * residual[j] / degrees[j], 0
                 for other in indices[indptr[reached[j]] : indptr[reached[j] + 1]]:
                     at = slot(table, other)
                     if table[at] == EMPTY:
                         table[at], places[at], reached[size] = other, size, other
-                        arrived[size], waiting[size] = 0, 0
+                        arrived[size], residual[size] = 0, 0
                         size += 1
                     arrived[places[at]] += share
-                    waiting[places[at]] += share
+                    residual[places[at]] += share
             if left < 0:
                 break
-            for j in range(known, size):  # apart, so that cache misses overlap
+            for j in range(known, size):  # In a separate loop, the cache misses overlap.
                 degrees[j] = indptr[reached[j] + 1] - indptr[reached[j]]
             most = 0.0
             for j in range(size):
-                most = max(most, waiting[j] / degrees[j])
+                most = max(most, residual[j] / degrees[j])
         for j in range(size):
             scores[b, j] = restart * arrived[j]

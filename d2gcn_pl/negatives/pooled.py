@@ -1,4 +1,4 @@
-"""What samplers that draw from a pool share."""
+"""The base class of samplers that draw from a pool of candidates."""
 
 from typing import get_args
 
@@ -12,7 +12,16 @@ from d2gcn_pl.negatives.sampler import Sampler
 
 
 class PooledSampler(Sampler):
-    """A sampler that first narrows each node's non-neighbours to a pool of candidates."""
+    """A sampler that first narrows each node's non-neighbours down to a pool of candidates.
+
+    Args:
+        pool: ``dfs`` for nearby non-neighbours, found by a depth-first search. With ``global`` or
+            ``all``, :meth:`pools` gives a random subset of the non-neighbours.
+        pool_size: the maximum number of candidates in a pool.
+        path_length: how many non-neighbours a ``dfs`` search finds. They and their neighbours form
+            the pool.
+        max_negatives: the maximum number of negatives per node.
+    """
 
     def __init__(
         self, pool: PoolKind, pool_size: int, path_length: int, max_negatives: int
@@ -27,11 +36,16 @@ class PooledSampler(Sampler):
         self.path_length = path_length
 
     def pool_counts(self, graph: Adjacency, nodes: Tensor) -> Tensor:
-        """k for each of ``nodes``, within the size of a pool."""
+        """Return how many negatives each of ``nodes`` gets, which is at most the pool size."""
         return self.counts(graph, nodes).clamp(max=self.pool_size)
 
     def pools(self, graph: Adjacency, nodes: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The pools of ``nodes`` as ``[B, n]`` padded with -1, their sizes, and each one's k."""
+        """Build a pool of candidates for each of ``nodes``.
+
+        Returns:
+            The pools as ``[B, n]`` node numbers padded with -1, the size of each pool, and the
+            number of negatives to draw from it.
+        """
         counts = self.pool_counts(graph, nodes)
         if self.pool == "dfs":
             return *dfs_pools(graph, nodes, counts, self.pool_size, self.path_length, seed), counts
@@ -41,14 +55,19 @@ class PooledSampler(Sampler):
     def local_pools(
         self, graph: Adjacency, nodes: Tensor, keys: Tensor, seed: int
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """As :meth:`pools`, for :meth:`sample_local`: ``dfs`` pools that are not topped up.
+        """Build ``dfs`` pools for :meth:`sample_local`, which hold nearby nodes only.
 
-        Each k is split in proportion between the pool and the nodes that would have topped it up.
-        The fourth result is the latter's part.
+        In training, a pool that is too small is topped up with random nodes from the whole graph.
+        Here it is not. A node's number of negatives is instead divided between the pool and the
+        nodes that would have been added, in proportion to how many there are of each.
+
+        Returns:
+            The three results of :meth:`pools`, and the number of negatives that each node would
+            have drawn from the added nodes.
         """
         wanted = self.wanted(graph.degree[nodes]).clamp(max=self.pool_size)
         pools, sizes, full_sizes = local_dfs_pools(
             graph, nodes, keys, wanted, self.pool_size, self.path_length, seed
         )
-        counts = (2 * wanted * sizes + full_sizes) // (2 * full_sizes)  # rounded
+        counts = (2 * wanted * sizes + full_sizes) // (2 * full_sizes)  # This rounds to nearest.
         return pools, sizes, counts, wanted - counts

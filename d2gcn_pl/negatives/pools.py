@@ -1,4 +1,4 @@
-"""Candidate pools: a bounded number of strangers (non-neighbours) for each node."""
+"""Candidate pools, each of which holds a bounded number of a node's non-neighbours."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels.cpu.compiler import kernel, routine
-from d2gcn_kernels.cpu.neighbors import is_stranger, random_pools, uniform_strangers
+from d2gcn_kernels.cpu.neighbors import is_non_neighbor, random_pools, uniform_non_neighbors
 from d2gcn_kernels.cpu.random import below, start_stream
 from d2gcn_kernels.cpu.sets import add, clear, table_size
 from d2gcn_kernels.cpu.threads import run_in_threads
@@ -15,24 +15,27 @@ from d2gcn_pl.graph import Adjacency
 
 PoolKind = Literal["all", "global", "dfs"]
 
-_STEPS_PER_MEMBER = 4  # edges that a search may look at, for each node that it is to find
+_STEPS_PER_MEMBER = 4  # A search may examine this many edges for each node that it must find.
 _SEARCH_STEPS = 128
-_STRIDE = 2_654_435_761  # a prime above any degree, so stepping by it visits a list in full
+_STRIDE = 2_654_435_761  # This prime exceeds any degree, so steps of it visit every neighbour.
 
 
 def global_pools(graph: Adjacency, nodes: Tensor, sizes: Tensor, seed: int) -> Tensor:
-    """``sizes[b]`` uniform strangers to each node, as int32 ``[B, max size]`` padded with -1."""
+    """Draw ``sizes[b]`` non-neighbours uniformly, as int32 ``[B, max size]`` padded with -1."""
     return random_pools(graph.indptr, graph.indices, nodes, sizes, seed)
 
 
 def dfs_pools(
     graph: Adjacency, nodes: Tensor, counts: Tensor, pool_size: int, path_length: int, seed: int
 ) -> tuple[Tensor, Tensor]:
-    """Algorithm 2: the first ``path_length`` strangers of a random depth-first search, and their
-    neighbours, as int32 ``[B, pool_size]`` padded with -1, and the size of each pool.
+    """Build each node's pool by a random depth-first search (the paper's Algorithm 2).
 
-    If the search comes up short or the pool holds fewer than ``counts[b]``, uniform strangers top
-    it up to twice that count, which leaves the draw a choice.
+    The pool holds the first ``path_length`` non-neighbours that the search finds, and their
+    neighbours. If the search finds too few, or the pool holds fewer than ``counts[b]`` nodes,
+    uniform non-neighbours top it up to twice that count, so that the draw still has a choice.
+
+    Returns:
+        The pools as int32 ``[B, pool_size]`` padded with -1, and the size of each.
     """
     return _search_pools(graph, nodes, nodes, counts, pool_size, path_length, seed, True)[:2]
 
@@ -46,9 +49,9 @@ def local_dfs_pools(
     path_length: int,
     seed: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """As :func:`dfs_pools`, but with random streams named by ``keys``, and never topped up.
+    """Build pools as :func:`dfs_pools` does, but seed them by ``keys`` and never top them up.
 
-    The third result is the size that each pool would have been topped up to.
+    The third result is the size to which each pool would have been topped up.
     """
     return _search_pools(graph, nodes, keys, counts, pool_size, path_length, seed, False)
 
@@ -96,14 +99,14 @@ def _dfs_pools(
         node, pool = nodes[b], pools[b]
         start_stream(state, seed, keys[b])
         found = _search(state, indptr, indices, node, path_length, visited, cursors, pool)
-        size = _widen(state, indptr, indices, node, found, members, cursors, pool)
+        size = _add_neighbors(state, indptr, indices, node, found, members, cursors, pool)
         is_short = found < path_length or size < counts[b]
         full_sizes[b] = max(size, min(2 * counts[b], cap)) if is_short else size
         if is_short and top_up:
             neighbors, others = indices[indptr[node] : indptr[node + 1]], len(indptr) - 2
             target = min(2 * counts[b], cap, others - len(neighbors))
-            uniform_strangers(state, node, neighbors, others, target, visited, spare)
-            for j in range(target):  # shuffled as it is read, since Floyd's order is not uniform
+            uniform_non_neighbors(state, node, neighbors, others, target, visited, spare)
+            for j in range(target):  # Shuffle while reading, as Floyd's order is not uniform.
                 other = j + below(state, target - j)
                 spare[j], spare[other] = spare[other], spare[j]
                 if size < target and add(members, spare[j]):
@@ -123,29 +126,29 @@ def _search(
     cursors: np.ndarray,
     pool: np.ndarray,
 ) -> int:
-    """Put the first strangers of a depth-first search in ``pool``, and return how many."""
+    """Put the first non-neighbours of a depth-first search in ``pool``, and return their count."""
     neighbors = indices[indptr[node] : indptr[node + 1]]
     clear(visited)
     add(visited, node)
-    _open(state, indptr, node, cursors[0])
+    _start_cursor(state, indptr, node, cursors[0])
     depth, found, steps = 0, 0, len(cursors) - 1
     while depth >= 0 and found < path_length and steps:
-        other = _advance(indices, cursors[depth])
+        other = _next_neighbor(indices, cursors[depth])
         if other < 0:
             depth -= 1
             continue
         steps -= 1
         if add(visited, other):
             depth += 1
-            _open(state, indptr, other, cursors[depth])
-            if is_stranger(node, neighbors, other):
+            _start_cursor(state, indptr, other, cursors[depth])
+            if is_non_neighbor(node, neighbors, other):
                 pool[found] = other
                 found += 1
     return found
 
 
 @routine
-def _widen(
+def _add_neighbors(
     state: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -155,36 +158,36 @@ def _widen(
     cursors: np.ndarray,
     pool: np.ndarray,
 ) -> int:
-    """Add the neighbours of ``pool[:found]``, taking turns so that no hub fills the pool alone."""
+    """Add the neighbours of ``pool[:found]`` in rotation, so that one hub cannot fill the pool."""
     neighbors = indices[indptr[node] : indptr[node + 1]]
     clear(members)
     for j in range(found):
         add(members, pool[j])
-        _open(state, indptr, pool[j], cursors[j])
+        _start_cursor(state, indptr, pool[j], cursors[j])
     size, steps, before = found, _SEARCH_STEPS + _STEPS_PER_MEMBER * len(pool), -1
     while steps > 0 and steps != before:
         before = steps
         for j in range(found):
             if size == len(pool):
                 return size
-            other = _advance(indices, cursors[j])
+            other = _next_neighbor(indices, cursors[j])
             steps -= other >= 0
-            if other >= 0 and is_stranger(node, neighbors, other) and add(members, other):
+            if other >= 0 and is_non_neighbor(node, neighbors, other) and add(members, other):
                 pool[size] = other
                 size += 1
     return size
 
 
 @routine
-def _open(state: np.ndarray, indptr: np.ndarray, node: int, cursor: np.ndarray) -> None:
-    """Start a tour of a node's neighbours at a random one."""
+def _start_cursor(state: np.ndarray, indptr: np.ndarray, node: int, cursor: np.ndarray) -> None:
+    """Set ``cursor`` to iterate over a node's neighbours, starting from a random one."""
     degree = indptr[node + 1] - indptr[node]
     cursor[0], cursor[1], cursor[2], cursor[3] = indptr[node], degree, below(state, degree), degree
 
 
 @routine
-def _advance(indices: np.ndarray, cursor: np.ndarray) -> int:
-    """The tour's next neighbour, or -1 at its end."""
+def _next_neighbor(indices: np.ndarray, cursor: np.ndarray) -> int:
+    """Return the cursor's next neighbour, or -1 if none is left."""
     first, degree, at, left = cursor[0], cursor[1], cursor[2], cursor[3]
     if left == 0:
         return -1

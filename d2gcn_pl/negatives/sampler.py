@@ -1,4 +1,4 @@
-"""The interface of a sampler of negatives."""
+"""The base class of all samplers of negatives."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,20 +15,21 @@ CHUNK_NODES = 2**15
 
 
 class Sampler(ABC):
-    """Chooses negatives: for each node, a few distinct nodes that are not it or its neighbours.
+    """Chooses each node's negatives: a few distinct nodes other than itself and its neighbours.
 
-    A subclass implements :meth:`sample`, and keeps each constructor argument in an attribute of
-    the same name, from which checkpoints record it.
+    A subclass implements :meth:`sample`. It must store each constructor argument in an attribute of
+    the same name, because checkpoints record the arguments from there.
 
     Args:
-        max_negatives: a node gets its degree + 1 negatives, but no more than this.
+        max_negatives: the maximum number of negatives per node. Up to this limit, a node gets its
+            degree + 1.
     """
 
     reads_features = True
-    """Whether the draw depends on the rows that it is given."""
+    """Whether the draw depends on the features."""
 
     fallbacks: int | Tensor = 0
-    """How many nodes of the last draw took a way out, in place of the sampler's own law."""
+    """How many nodes in the last draw fell back to an approximation, such as a bounded pool."""
 
     def __init__(self, max_negatives: int = 16) -> None:
         require_range("max_negatives", max_negatives, 1, 1024)
@@ -36,57 +37,71 @@ class Sampler(ABC):
 
     @abstractmethod
     def sample(self, graph: Adjacency, features: Features, nodes: Tensor, seed: int) -> Tensor:
-        """The negatives of ``nodes`` (int64 ``[B]``) as ``[B, K]`` node numbers, padded with -1.
+        """Draw the negatives of a batch of nodes, for training.
 
-        A node's row must be a pure function of the seed and the node, whatever else is in
-        ``nodes``: that is what makes threads, ranks and resumed runs agree. The graph and the
-        nodes are on the CPU. The features may be on a GPU, and the result may be on either.
+        A node's negatives must depend only on the seed and the node, and not on which other nodes
+        are in the batch. That makes the draw the same for any threads and ranks, and after a
+        resume.
+
+        Args:
+            graph: the undirected graph, on the CPU.
+            features: the features of all nodes, which may be on a GPU.
+            nodes: the int64 ``[B]`` nodes to draw for, on the CPU.
+            seed: the random seed of this draw.
+
+        Returns:
+            ``[B, K]`` node numbers, padded with -1, on the CPU or on the device of the features.
         """
 
     @property
     def is_local(self) -> bool:
-        """Whether negatives come from a node's surroundings, and :meth:`sample_local` applies.
+        """Whether negatives come from nearby, so that evaluation calls :meth:`sample_local`.
 
-        Otherwise they come from the whole graph, and evaluation uses their mean message.
+        Otherwise they come from the whole graph, and evaluation replaces them by their mean
+        message. By default, a sampler is local if it implements :meth:`sample_local`.
         """
-        return False
+        return type(self).sample_local is not Sampler.sample_local
 
     def sample_local(
         self, graph: Adjacency, features: Features, nodes: Tensor, keys: Tensor, seed: int
     ) -> tuple[Tensor, Tensor]:
-        """Evaluation's negatives, which must depend on nothing but each node's surroundings.
+        """Draw negatives for evaluation, which must depend only on the graph near each node.
 
-        ``keys`` (int64 ``[B]``) stand for the nodes in the random streams, because a node's number
-        changes when other nodes come and go.
+        The arguments are those of :meth:`sample`, and the int64 ``[B]`` ``keys``. Seed a node's
+        random numbers with its key and not with its number, which changes when other nodes are
+        added or removed.
 
         Returns:
-            The negatives, as :meth:`sample` gives them, and how many more each node would have
-            drawn from the rest of the graph.
+            The negatives in the format of :meth:`sample`, and the ``[B]`` numbers of further
+            negatives that the nodes would have drawn from the rest of the graph.
         """
         raise NotImplementedError
 
     def wanted(self, degree: Tensor) -> Tensor:
-        """How many negatives nodes of these degrees get, in a graph that has enough."""
+        """Return how many negatives nodes of these degrees get, given enough non-neighbours."""
         return (degree + 1).clamp(max=self.max_negatives)
 
     @property
     def capacity(self) -> int:
-        """The most negatives that one node can get."""
+        """The maximum number of negatives that one node can get."""
         return self.max_negatives
 
     def counts(self, graph: Adjacency, nodes: Tensor) -> Tensor:
-        """k for each of ``nodes``: its degree + 1, within the cap and its non-neighbours."""
+        """Return how many negatives each node gets: :meth:`wanted`, or all its non-neighbours."""
         degree = graph.degree.index_select(0, nodes)
         return torch.minimum(self.wanted(degree), graph.num_nodes - 1 - degree)
 
     def total(self, graph: Adjacency, nodes: Tensor) -> int | None:
-        """How many negatives ``nodes`` get together, if known. A GPU then need not be asked."""
+        """Return the total number of negatives of ``nodes``, or ``None`` if only the draw can tell.
+
+        With a known total, the host does not have to wait for a GPU to count them.
+        """
         return None
 
     def draw(
         self, graph: Adjacency, features: Features, seed: int, nodes: range | None = None
     ) -> Adjacency:
-        """The negatives of all nodes, or of a range of them, on the device of the features."""
+        """Draw the negatives of all nodes, or of a range of them, onto the features' device."""
         nodes = range(graph.num_nodes) if nodes is None else nodes
         self.fallbacks = 0
         lists = _Lists(features.x.device)
@@ -98,7 +113,7 @@ class Sampler(ABC):
     def draw_local(
         self, graph: Adjacency, features: Features, keys: Tensor, seed: int, nodes: range
     ) -> tuple[Adjacency, Tensor]:
-        """:meth:`sample_local` for a range of nodes. ``keys`` has one for every node."""
+        """Call :meth:`sample_local` on a range of nodes. ``keys`` covers all nodes of the graph."""
         lists, remaining = _Lists(features.x.device), [keys[:0]]
         for chunk in _chunks(nodes):
             padded, distant = self.sample_local(graph, features, chunk, keys[chunk], seed)
@@ -113,7 +128,7 @@ def _chunks(nodes: range) -> Iterator[Tensor]:
 
 
 class _Lists:
-    """Collects padded rows of node numbers into lists on a device."""
+    """Collects padded rows of node numbers into adjacency lists on a device."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -121,7 +136,7 @@ class _Lists:
         self.members = [torch.zeros(0, dtype=torch.int32, device=device)]
 
     def add(self, padded: Tensor, total: int | None = None) -> None:
-        """Given the ``total`` of entries that are not padding, the host need not wait for a GPU."""
+        """Append rows. ``total`` counts their entries without padding, and saves a GPU sync."""
         drawn = padded >= 0
         places = drawn.flatten()
         places = places.nonzero_static(size=total) if total else places.nonzero()

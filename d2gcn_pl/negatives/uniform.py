@@ -1,4 +1,4 @@
-"""Uniform negatives: the RGCN baseline, and the DPP's control on the same pool."""
+"""Uniform negatives: the RGCN baseline, and a control for the DPP on the same pools."""
 
 import numpy as np
 import torch
@@ -15,14 +15,17 @@ from d2gcn_pl.negatives.pools import PoolKind, global_pools
 
 
 class UniformSampler(PooledSampler):
-    """Draws each node's negatives uniformly, as in Kim and Oh 2021.
+    """Draws each node's negatives uniformly at random (Kim and Oh 2021).
 
     Args:
-        pool: ``global`` and ``all`` draw from all non-neighbours. ``dfs`` draws from the very pools
-            that ``DPPSampler`` has at the same seed, which shows what the DPP itself adds.
-        pool_size: the most candidates in a ``dfs`` pool.
-        path_length: the non-neighbours that a ``dfs`` search finds before it adds their neighbours.
-        max_negatives: a node gets its degree + 1 negatives, but no more than this.
+        pool: the candidates to draw from. ``all`` and ``global`` both mean every non-neighbour.
+            ``dfs`` means nearby non-neighbours, in the same pools that ``DPPSampler`` builds from
+            the same seed, so comparing the two shows what the DPP adds.
+        pool_size: the maximum number of candidates in a ``dfs`` pool.
+        path_length: how many non-neighbours a ``dfs`` search finds. They and their neighbours form
+            the pool.
+        max_negatives: the maximum number of negatives per node. Up to this limit, a node gets its
+            degree + 1.
     """
 
     reads_features = False
@@ -55,7 +58,7 @@ class UniformSampler(PooledSampler):
 def uniform_members(
     pools: Tensor, sizes: Tensor, counts: Tensor, nodes: Tensor, seed: int
 ) -> Tensor:
-    """``counts[b]`` of ``pools[b, :sizes[b]]``, as int32 ``[B, max count]`` padded with -1."""
+    """Draw ``counts[b]`` of ``pools[b, :sizes[b]]`` uniformly, as int32 rows padded with -1."""
     out = torch.full((len(nodes), int(counts.max())), -1, dtype=torch.int32)
     arrays = [t.numpy() for t in (pools, sizes, counts, nodes, out)]
     run_in_threads(_uniform_members, len(nodes), derive_seed(seed, "uniform"), *arrays, grain=4096)

@@ -1,7 +1,10 @@
-"""Small determinants and exact DPP draws: Triton on CUDA, threaded Numba on the CPU.
+"""Log-determinants of small matrices, and exact draws from determinantal point processes (DPPs).
 
-Shapes use one set of letters: B problems of at most n items, of which k are drawn, and N nodes
-with F features. An operation loads its compiler on first use.
+Every operation works on a batch, with Triton on CUDA and with threaded Numba on the CPU. It imports
+the compiler that it needs on first use.
+
+Shapes use the same letters throughout. A batch has B problems, each of at most n items, of which k
+are drawn. A graph has N nodes with F features.
 """
 
 from d2gcn_kernels.availability import triton_problem

@@ -14,16 +14,17 @@ import torch
 
 @cache
 def triton_problem(device: torch.device) -> str | None:
-    """Why the Triton kernels cannot run on ``device``, in a few words, or ``None`` if they can.
+    """Return the reason why the Triton kernels cannot run on ``device``, or ``None`` if they can.
 
-    The first call for a GPU compiles and launches a tiny kernel, and waits for its result.
+    The first call for a GPU compiles and launches a tiny kernel, and waits for its result. The
+    answer is cached.
     """
     if device.type != "cuda" or torch.version.hip:  # ROCm's devices are also called cuda
         return "the Triton kernels need an NVIDIA GPU"
     if find_spec("triton") is None:
         return "Triton is not installed"
-    # A launch would find these two as well, but the first can abort the process, and the second
-    # prints the C compiler's errors.
+    # A trial launch would also detect the next two problems. But an old GPU can abort the process,
+    # and missing headers make the C compiler print its errors.
     if torch.cuda.get_device_capability(device) < (7, 0):
         return "Triton needs a GPU of compute capability 7.0 or more"
     if not _has_python_headers():
@@ -48,7 +49,7 @@ def _has_python_headers() -> bool:
 
 
 def _launch_tiny_kernel(device: torch.device) -> None:
-    """Take one log-determinant, which uses the same compiler options as a draw does."""
+    """Compute one log-determinant, whose kernel uses the same compiler options as a draw does."""
     matrix = torch.eye(2, dtype=torch.float32, device=device)[None]
     sizes = torch.tensor([2], dtype=torch.int32, device=device)
     import_module("d2gcn_kernels.determinant.gpu").logdet(matrix, sizes).item()

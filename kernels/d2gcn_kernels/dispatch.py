@@ -1,4 +1,4 @@
-"""What every operation does first: check its arguments and choose a back end."""
+"""The first steps of every operation: checking its arguments and choosing a back end."""
 
 import os
 from importlib import import_module
@@ -16,7 +16,7 @@ MAX_TRITON_SIZE = 64
 
 
 def implementation(operation: str, backend: Backend, device: torch.device, n: int) -> ModuleType:
-    """The ``cpu`` or ``gpu`` module of the package ``operation``, for problems of size ``n``."""
+    """Import the ``cpu`` or ``gpu`` module of the package ``operation``, for problems of size n."""
     if backend == "auto":
         backend = "triton" if device.type == "cuda" else "cpu"
     if backend == "cpu":
@@ -43,7 +43,7 @@ def implementation(operation: str, backend: Backend, device: torch.device, n: in
 
 
 def check_matrices(name: str, a: Tensor) -> None:
-    """Refuse anything but ``[B, n, n]`` in float32 or float64."""
+    """Raise unless ``a`` has shape ``[B, n, n]`` and is float32 or float64."""
     if a.dim() != 3 or a.shape[1] != a.shape[2]:
         raise ValueError(f"{name} has shape {list(a.shape)}; it must be [B, n, n].")
     if a.dtype not in (torch.float32, torch.float64):
@@ -51,10 +51,10 @@ def check_matrices(name: str, a: Tensor) -> None:
 
 
 def per_problem(name: str, value: int | Tensor, most: int | Tensor, batch: Tensor) -> Tensor:
-    """``value`` as int32 ``[B]`` on the device of ``batch``, checked to lie in ``[0, most]``."""
+    """Return ``value`` as int32 ``[B]`` on the device of ``batch``, if it is 0 to ``most``."""
     counts = torch.as_tensor(value, device=batch.device)
     if counts.is_floating_point() or counts.shape not in ((), batch.shape[:1]):
-        raise ValueError(f"{name} must be an integer, or {len(batch)} integers: one a problem.")
+        raise ValueError(f"{name} must be an integer, or {len(batch)} integers, one per problem.")
     counts = counts.expand(len(batch))
     if (wrong := (counts < 0) | (counts > most)).any():
         at = int(wrong.byte().argmax())
@@ -64,7 +64,7 @@ def per_problem(name: str, value: int | Tensor, most: int | Tensor, batch: Tenso
 
 
 def problem_sizes(sizes: Tensor | None, batch: Tensor) -> Tensor:
-    """The checked size of each problem in ``batch``, which is ``[B, n, ...]``."""
+    """Check and return the size of each problem in ``batch``, which is ``[B, n, ...]``."""
     n = batch.shape[1]
     if sizes is None:
         return torch.full((len(batch),), n, dtype=torch.int32, device=batch.device)

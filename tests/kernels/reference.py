@@ -1,4 +1,4 @@
-"""Independent answers: the dense kernel, and the law of a DPP by enumeration or by eigenvalues."""
+"""Independent answers: the dense kernel, and DPP probabilities by enumeration or eigenvalues."""
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ def dense_kernel(x):
     return kernel
 
 
-def subset_law(kernel, k, weights=None):
+def subset_distribution(kernel, k, weights=None):
     """P(S) ∝ det(kernel_S) · Π weights_S for every subset, indexed by its bit mask."""
     n = len(kernel)
     members = (torch.arange(2**n)[:, None] >> torch.arange(n) & 1).bool()
@@ -28,25 +28,25 @@ def subset_law(kernel, k, weights=None):
     return (minors / minors.sum()).numpy()
 
 
-def p_value(counts, law):
+def p_value(counts, distribution):
     """Pearson's test. Rare subsets share a cell, and an impossible one is a sure rejection."""
-    if counts[law == 0].any():
+    if counts[distribution == 0].any():
         return 0.0
-    expected = law * counts.sum()
+    expected = distribution * counts.sum()
     order = expected.argsort()
     rare = max((expected < 5).sum(), np.searchsorted(expected[order].cumsum(), 5) + 1)
-    cells = np.r_[0, rare : len(law)]
+    cells = np.r_[0, rare : len(distribution)]
     return stats.chisquare(*(np.add.reduceat(a[order], cells) for a in (counts, expected))).pvalue
 
 
-def assert_follows(chosen, law, k):
+def assert_follows(chosen, distribution, k):
     """The draws ``[B, n]`` pass the test, and as many uniform draws fail it if wrong."""
     n = chosen.shape[1]
     counts = np.bincount((chosen.long() << torch.arange(n)).sum(1), minlength=2**n)
-    assert p_value(counts, law) > SIGNIFICANCE
-    flat = subset_law(torch.eye(n).double(), k)
-    if not np.allclose(law, flat):
-        assert p_value(np.random.default_rng(0).multinomial(len(chosen), flat), law) < 1e-8
+    assert p_value(counts, distribution) > SIGNIFICANCE
+    flat = subset_distribution(torch.eye(n).double(), k)
+    if not np.allclose(distribution, flat):
+        assert p_value(np.random.default_rng(0).multinomial(len(chosen), flat), distribution) < 1e-8
 
 
 def inclusion_probabilities(kernel, k):
@@ -61,10 +61,13 @@ def inclusion_p_value(chosen, kernel, k):
     """Binomial tests of how often each item is drawn, with Bonferroni's correction."""
     if (chosen.sum(1) != k).any():
         return 0.0
-    law = inclusion_probabilities(kernel, k).clip(0, 1)
+    distribution = inclusion_probabilities(kernel, k).clip(0, 1)
     counts, draws = chosen.sum(0).numpy(), len(chosen)
-    tails = stats.binom.cdf(counts, draws, law), stats.binom.sf(counts - 1, draws, law)
-    return 2 * len(law) * np.min(tails)
+    tails = (
+        stats.binom.cdf(counts, draws, distribution),
+        stats.binom.sf(counts - 1, draws, distribution),
+    )
+    return 2 * len(distribution) * np.min(tails)
 
 
 def assert_inclusions(chosen, kernel, k):

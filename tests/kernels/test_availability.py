@@ -1,4 +1,4 @@
-"""Which GPUs can run Triton. But for the last test, the GPU is a stand-in."""
+"""Which GPUs can run Triton. Except in the last test, the GPU is a mock."""
 
 import subprocess
 import sys

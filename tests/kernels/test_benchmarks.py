@@ -1,4 +1,4 @@
-"""The GPU benchmarks and their runner work, at sizes that the interpreter can bear."""
+"""The GPU benchmarks and their runner work, at sizes small enough for the interpreter."""
 
 import json
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tests.kernels.reference import assert_follows, assert_inclusions, subset_law
+from tests.kernels.reference import assert_follows, assert_inclusions, subset_distribution
 
 DTYPES = [torch.float32, torch.float64]
 
@@ -47,7 +47,7 @@ def check_case(target, make, diagonal, k, dtype=torch.float32):
     diagonal = torch.tensor(diagonal, dtype=torch.float64).expand(len(unit))
     l = (unit * diagonal.sqrt().outer(diagonal.sqrt())).to(dtype)
     chosen = target.sample_k_dpp(l.expand(target.draws, -1, -1), k)
-    assert_follows(chosen, subset_law(unit, k, diagonal), k)
+    assert_follows(chosen, subset_distribution(unit, k, diagonal), k)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -85,7 +85,7 @@ def test_large_kernels_with_no_gap_in_their_spectrum(compiled_target, n, k, deca
     assert_inclusions(compiled_target.sample_k_dpp(l.to(dtype).expand(5000, -1, -1), k), l, k)
 
 
-def test_ragged_problems_keep_their_own_laws_and_padding_is_never_read(target):
+def test_ragged_problems_keep_their_own_distributions_and_padding_is_never_read(target):
     problems = [(gram(3, 3), 2), (gram(6, 4), 3)]
     l = torch.full((2, 7, 7), torch.nan)
     l[0, :3, :3], l[1, :6, :6] = problems[0][0], problems[1][0]
@@ -94,7 +94,7 @@ def test_ragged_problems_keep_their_own_laws_and_padding_is_never_read(target):
     chosen = target.sample_k_dpp(l.repeat(half, 1, 1), counts, sizes)
     for first, (kernel, k) in enumerate(problems):
         assert not chosen[first::2, len(kernel) :].any()
-        assert_follows(chosen[first::2, : len(kernel)], subset_law(kernel, k), k)
+        assert_follows(chosen[first::2, : len(kernel)], subset_distribution(kernel, k), k)
 
 
 def test_nothing_and_everything_whatever_the_rank(target):

@@ -1,7 +1,12 @@
 import pytest
 import torch
 
-from tests.kernels.reference import assert_follows, assert_inclusions, dense_kernel, subset_law
+from tests.kernels.reference import (
+    assert_follows,
+    assert_inclusions,
+    dense_kernel,
+    subset_distribution,
+)
 
 
 def clusters():
@@ -37,7 +42,9 @@ def check_case(target, name):
     x = make()
     pools = torch.randperm(len(x)).expand(target.draws // 2, -1)
     assert_follows(
-        as_mask(target.sample_pools(x, pools, k), len(x)), subset_law(dense_kernel(x), k), k
+        as_mask(target.sample_pools(x, pools, k), len(x)),
+        subset_distribution(dense_kernel(x), k),
+        k,
     )
 
 
@@ -53,7 +60,7 @@ def test_each_triton_path_is_exact_alone(triton_target, monkeypatch, name, path)
 
     if path == "rejection":
         monkeypatch.setattr(gpu, "ROUNDS", [range(i**2, (i + 1) ** 2) for i in range(1, 24)])
-        monkeypatch.setattr(gpu, "HOPELESS", 0)
+        monkeypatch.setattr(gpu, "MIN_ACCEPTANCE", 0)
         monkeypatch.delattr(gpu, "dpp")
     else:
         monkeypatch.setattr(gpu, "ROUNDS", ())

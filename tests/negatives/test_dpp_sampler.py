@@ -10,7 +10,7 @@ from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Adjacency
 from d2gcn_pl.negatives import DPPSampler, sampler
 from d2gcn_pl.negatives.diversity import diversity
-from tests.kernels.reference import assert_follows, dense_kernel, subset_law
+from tests.kernels.reference import assert_follows, dense_kernel, subset_distribution
 from tests.small import data_module, dense, random_data
 
 
@@ -24,7 +24,7 @@ def test_a_nodes_negatives_follow_the_dpp_on_its_non_neighbours(settings):
     for seed in range(len(chosen)):
         chosen[seed, dpp.draw(graph, features, seed, range(1)).indices] = 1
     k = 3 if dpp.fixed_size else None
-    assert_follows(chosen[:, 3:].bool(), subset_law(dense_kernel(x[3:]), k), k)
+    assert_follows(chosen[:, 3:].bool(), subset_distribution(dense_kernel(x[3:]), k), k)
 
 
 @pytest.mark.parametrize("pool", ["all", "global", "dfs"])
@@ -83,7 +83,7 @@ def test_a_free_size_draws_from_a_global_pool():
 
 
 def test_fallbacks_are_counted_for_each_epoch(monkeypatch):
-    """No 8 of these equal rows stand a chance, and any one does."""
+    """All rows are equal, so a proposal of 8 is almost never accepted, and one of 1 always is."""
     monkeypatch.setattr(sampler, "CHUNK_NODES", 30)
     data = random_data(nodes=100, edges=0)
     data.x, data.edge_index = torch.ones(100, 3), torch.combinations(torch.arange(40)).T

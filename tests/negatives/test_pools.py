@@ -38,9 +38,9 @@ def test_every_node_gets_k_distinct_non_neighbours(
     x = torch.randn(nodes, 3, generator=torch.Generator().manual_seed(seed))
     drawn = DPPSampler(pool, pool_size, path_length, cap).draw(adjacency(graph), Features(x), seed)
     for node, negatives in enumerate(drawn.indices.split(drawn.degree.tolist())):
-        strangers, chosen = set(nx.non_neighbors(graph, node)), set(negatives.tolist())
-        assert chosen <= strangers
-        k = min(graph.degree[node] + 1, cap, pool_size, len(strangers))
+        others, chosen = set(nx.non_neighbors(graph, node)), set(negatives.tolist())
+        assert chosen <= others
+        k = min(graph.degree[node] + 1, cap, pool_size, len(others))
         assert len(negatives) == len(chosen) == k
 
 

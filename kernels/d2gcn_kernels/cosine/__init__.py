@@ -1,4 +1,7 @@
-"""The kernel of eq. 5 on small sets of nodes: ``L[j, j'] = exp(cos(x_j, x_j') - 1)``."""
+"""The DPP's similarity kernel on small sets of nodes: ``L[i, j] = exp(cos(x_i, x_j) - 1)``.
+
+This is eq. 5 of the D2GCN paper.
+"""
 
 import math
 from functools import cached_property
@@ -10,15 +13,19 @@ from torch import Tensor
 from d2gcn_kernels.dispatch import Backend, implementation, problem_sizes
 from d2gcn_kernels.transfer import send
 
-DIAGONAL = 1.01  # exp(0), and 0.01 that keeps L positive definite where rows coincide
+DIAGONAL = 1.01  # This is exp(0) plus 0.01, which keeps L positive definite if rows are equal.
 
 
 class Features:
-    """``[N, F]`` rows, dense or sparse, as the kernels read them. Make one and keep it.
+    """Wraps a feature matrix for the kernels, and caches the norms and signs of its rows.
 
-    Dense float32 and float16 rows and float32 CSR rows are used in place, so they may be
-    memory-mapped, and must not change afterwards. Anything else is converted. Give ``nonnegative``
-    if it is known, to save a scan.
+    Create it once and reuse it. Dense float32, dense float16 and float32 CSR matrices are used
+    without a copy, so they may be memory-mapped, and must not change afterwards. Any other matrix
+    is converted.
+
+    Args:
+        x: the ``[N, F]`` features, dense or sparse.
+        nonnegative: whether ``x`` has no negative entry. Giving it saves a scan of ``x``.
     """
 
     def __init__(self, x: Tensor, nonnegative: bool | None = None) -> None:
@@ -34,7 +41,7 @@ class Features:
 
     @cached_property
     def nonnegative(self) -> bool:
-        """Whether no entry, and so no cosine, is below zero."""
+        """Whether no entry is negative, in which case no cosine is negative either."""
         return self._extremes[0] >= 0
 
     @property
@@ -49,11 +56,11 @@ class Features:
 
     @cached_property
     def scales(self) -> np.ndarray:
-        """``1 / length`` of each row that the CPU kernels have read so far, and 0 for the rest."""
+        """A cache of ``1 / norm`` for each row that the CPU kernels have read, and 0 elsewhere."""
         return np.zeros(len(self.x), np.float32)
 
     def check_members(self, members: Tensor) -> Tensor:
-        """``members`` as contiguous int32 ``[B, n]``, checked to name rows or be padding (-1)."""
+        """Check that ``members`` are row numbers or -1, and return them as int32 ``[B, n]``."""
         if members.dim() != 2 or members.is_floating_point():
             raise ValueError("The sets of nodes must be integers of shape [B, n].")
         if members.device != self.x.device and not members.is_cpu:
@@ -64,7 +71,7 @@ class Features:
 
 
 def set_sizes(sizes: Tensor | None, members: Tensor) -> Tensor:
-    """The checked size of each set of nodes, which must end before its padding starts."""
+    """Check and return the size of each set of nodes. A set must end before its padding starts."""
     sizes = problem_sizes(sizes, members)
     if members.numel() and members.min() < 0:
         places = torch.arange(members.shape[1], dtype=sizes.dtype, device=sizes.device)
@@ -77,16 +84,18 @@ def set_sizes(sizes: Tensor | None, members: Tensor) -> Tensor:
 def cosine_kernel(
     features: Features, members: Tensor, sizes: Tensor | None = None, backend: Backend = "auto"
 ) -> Tensor:
-    """Eq. 5, plus 0.01·I, for each set of nodes. A zero row has cosine 0 with every other.
+    """Compute the kernel matrix ``exp(cos - 1) + 0.01·I`` of each set of nodes.
+
+    The first term is eq. 5 of the D2GCN paper. A row of zeros has cosine 0 with every other row.
 
     Args:
-        features: the rows.
-        members: ``[B, n]`` row numbers.
-        sizes: ``[B]``. Set b is ``members[b, :sizes[b]]``.
-        backend: ``auto`` goes by the device of the features.
+        features: the features of all nodes.
+        members: the ``[B, n]`` node numbers of each set.
+        sizes: the ``[B]`` sizes of the sets, by default all n. Set b is ``members[b, :sizes[b]]``.
+        backend: ``auto`` chooses by the device of the features.
 
     Returns:
-        float32 ``[B, n, n]``, which is the identity past each set's size.
+        A float32 ``[B, n, n]`` tensor. Beyond the size of its set, each matrix is the identity.
     """
     members, device = features.check_members(members), features.x.device
     kernel = implementation(__name__, backend, device, members.shape[1]).cosine_kernel

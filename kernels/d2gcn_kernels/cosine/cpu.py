@@ -1,10 +1,10 @@
-"""Entries of the cosine kernel with Numba, from dense or sparse rows.
+"""Computes the cosine kernel with Numba, from dense or sparse feature rows.
 
-Sixteen rows at a time are scaled to unit length and written into the columns of an ``[F, 16]``
-panel. One pass over another row's stored values then gives its cosine with all sixteen.
+Sixteen rows at a time are normalised to unit length and written into the columns of an ``[F, 16]``
+buffer, the panel. One pass over another row's stored values then gives its cosine with all sixteen.
 
-Stored checkpoints evaluate with draws that depend on how :func:`fill_kernel` rounds, so the order
-of its sums is fixed.
+Do not change the order of the sums in :func:`fill_kernel`. The draws with which saved checkpoints
+are evaluated depend on how it rounds.
 """
 
 import math
@@ -29,7 +29,7 @@ from d2gcn_kernels.cpu.lanes import (
 )
 from d2gcn_kernels.cpu.threads import run_in_threads
 
-# exp(c - 1) as a series in c, highest power first: exact in float32 for |c| ≤ 1.
+# The Taylor coefficients of exp(c - 1), highest power first. They are exact in float32 for |c| ≤ 1.
 _SERIES = tuple(np.float32(1 / (math.e * math.factorial(power))) for power in range(11, -1, -1))
 _PREFETCHED_VALUES = 128
 
@@ -78,12 +78,13 @@ def _cosine_kernel(
 def fill_kernel(
     rows: Rows, members: np.ndarray, n: int, panel: np.ndarray, l: np.ndarray, whole: np.bool_
 ) -> None:
-    """Write the kernel of ``members[:n]`` into ``l``: the ``whole``, or its upper triangle.
+    """Write the kernel matrix of ``members[:n]`` into ``l``, whole or as its upper triangle.
 
-    The panel starts out all zero. Python's own bools would each be compiled apart.
+    The panel must start out all zero. ``whole`` is a NumPy bool, because Numba would compile this
+    function separately for Python's ``True`` and ``False``.
     """
     _prefetch(rows, members, n)
-    spare = 0 if whole else 1  # a triangle needs neither the first column nor the last row
+    spare = 0 if whole else 1  # A triangle needs neither the first column nor the last row.
     for block in range(0, n, WIDTH):
         first, end = max(block, spare), min(block + WIDTH, n)
         for j in range(first, end):
@@ -95,7 +96,7 @@ def fill_kernel(
                 _write_column(rows, members[j], 0.0, panel, j - block)
         else:
             for j in range(0, end - spare, 4):
-                last = n - 1  # which stands in for the rows past it
+                last = n - 1  # The last row is repeated to make up a group of four.
                 four = (
                     members[j],
                     members[min(j + 1, last)],
@@ -130,7 +131,7 @@ def _store_entries(rows: Rows, node: int, dots: Any, l: np.ndarray, j: int, bloc
 
 @routine
 def _dense_dots(rows: Rows, four: Any, panel: np.ndarray, parity: Any) -> Any:
-    """Four rows' products with the panel's columns, over the even or the odd features."""
+    """Multiply four rows with the panel's columns, over the even or the odd features."""
     a = b = c = d = zeros(panel)
     values, width = rows.values, np.uintp(rows.num_features)
     for at in range(parity, width, np.uintp(2)):
@@ -146,9 +147,9 @@ def _dense_dots(rows: Rows, four: Any, panel: np.ndarray, parity: Any) -> Any:
 def fill_by_pairs(
     rows: Rows, members: np.ndarray, n: int, units: np.ndarray, l: np.ndarray
 ) -> None:
-    """The upper triangle from dense rows, two by two: for a few rows, the faster way.
+    """Write the kernel's upper triangle in 2 × 2 blocks, which is faster for a few dense rows.
 
-    ``units`` has room for the rows, and is padded with zeros to whole vectors.
+    ``units`` is a buffer for the normalised rows, zero-padded to a multiple of the vector width.
     """
     _prefetch(rows, members, n)
     for j in range(n):
@@ -182,7 +183,7 @@ def _entries(cosines: Any) -> Any:
 
 @routine
 def _scale(rows: Rows, node: int) -> float:
-    """The row's reciprocal length, worked out once. Threads that race write the same value."""
+    """Return the row's reciprocal norm, which is cached. Racing threads write the same value."""
     if rows.scales[node] == 0:
         rows.scales[node] = reciprocal_length(rows, node)
     return rows.scales[node]
@@ -190,7 +191,7 @@ def _scale(rows: Rows, node: int) -> float:
 
 @routine
 def span(rows: Rows, node: int) -> tuple[Any, Any]:
-    """Where a row's values lie. Unsigned indices spare Numba its check for negative ones."""
+    """Return where a row's values start and end. Unsigned, they need no check for negatives."""
     if len(rows.indptr):
         return np.uintp(rows.indptr[node]), np.uintp(rows.indptr[node + 1])
     return np.uintp(node * rows.num_features), np.uintp((node + 1) * rows.num_features)
@@ -220,7 +221,7 @@ def _write_column(rows: Rows, node: int, scale: float, panel: np.ndarray, lane: 
 
 @routine
 def _sparse_dots(rows: Rows, node: int, panel: np.ndarray) -> Any:
-    """A row's products with the panel's columns, in two sums so that neither waits."""
+    """Multiply a row with the panel's columns. Two separate sums let the additions overlap."""
     first, last = span(rows, node)
     one = np.uintp(1)
     even = odd = zeros(panel)

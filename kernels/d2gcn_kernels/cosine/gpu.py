@@ -1,4 +1,4 @@
-"""Eq. 5 in Triton, from the rows that each set names and no others."""
+"""Computes the cosine kernel in Triton, reading only the feature rows of each set's members."""
 
 import torch
 import triton
@@ -10,8 +10,8 @@ from d2gcn_kernels.gpu.launch import ALL_REGISTERS, WARP, kernel, launch, padded
 from d2gcn_kernels.gpu.tiles import problem_numbers
 
 _DIAGONAL = tl.constexpr(DIAGONAL)
-_COLUMNS = 16  # features read at a time
-_EXHAUSTED = tl.constexpr(2**31 - 1)  # past every column
+_COLUMNS = 16  # This many features are read at a time.
+_EXHAUSTED = tl.constexpr(2**31 - 1)  # This is larger than any column index.
 
 
 def cosine_kernel(features: Features, members: Tensor, sizes: Tensor) -> Tensor:
@@ -24,7 +24,7 @@ def cosine_kernel(features: Features, members: Tensor, sizes: Tensor) -> Tensor:
         options = {"num_warps": 2, **ALL_REGISTERS}
         launch(_from_sparse, out.numel(), 2 * WARP, 1, *csr, members, sizes, out, n, **options)
     else:
-        side = padded(n, 16)  # the least that tl.dot takes
+        side = padded(n, 16)  # tl.dot takes no smaller size.
         warps = max(1, side * side // (16 * WARP))
         options = {"N": side, "COLUMNS": _COLUMNS, "num_warps": warps, **ALL_REGISTERS}
         launch(_from_dense, count, 1, side * side, x, members, sizes, out, x.shape[1], n, **options)
@@ -33,7 +33,7 @@ def cosine_kernel(features: Features, members: Tensor, sizes: Tensor) -> Tensor:
 
 @triton.jit
 def _entries(cosine: tl.tensor, diagonal: tl.tensor, inside: tl.tensor) -> tl.tensor:
-    """Eq. 5 ``inside`` a set, and the identity past it."""
+    """Return the kernel's entries ``inside`` a set, and those of the identity beyond its size."""
     return tl.where(inside, tl.where(diagonal, _DIAGONAL, tl.exp(cosine - 1)), diagonal)
 
 
@@ -55,9 +55,9 @@ def _from_dense(
     N: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """Gram matrices in full float32, each row divided by its largest entry so far.
+    """Compute Gram matrices in full float32, dividing each row by its largest entry so far.
 
-    That way no square overflows or vanishes, whatever the features' scale.
+    The division keeps squares from overflowing or underflowing, whatever the features' scale.
     """
     sets = problem_numbers(P)[:, None]
     items = tl.arange(0, N)[None, :]
@@ -66,7 +66,7 @@ def _from_dense(
     gram = tl.zeros((P, N, N), tl.float32)
     squares = tl.zeros((P, N), tl.float32)
     largest = tl.full((P, N), 1e-30, tl.float32)
-    for start in range(0, width * tl.max(used.to(tl.int32)), COLUMNS):  # empty sets read nothing
+    for start in range(0, width * tl.max(used.to(tl.int32)), COLUMNS):  # Empty sets read nothing.
         columns = start + tl.arange(0, COLUMNS)[None, None, :]
         block = tl.load(x + nodes * width + columns, (nodes >= 0) & (columns < width), 0.0)
         block = block.to(tl.float32)
@@ -96,9 +96,10 @@ def _from_sparse(
     count: tl.int64,
     P: tl.constexpr,
 ) -> None:
-    """A thread for each entry above a diagonal merges its two sorted rows, and writes its mirror.
+    """Compute each entry above the diagonal in one thread, by merging its two sorted CSR rows.
 
-    Sums are in float64, where no square of a float32 overflows or vanishes.
+    The thread also writes the symmetric entry. Sums are in float64, where the square of a float32
+    can neither overflow nor underflow.
     """
     entry = problem_numbers(P)
     sets, i, j = entry // n // n, entry // n % n, entry % n
@@ -110,7 +111,7 @@ def _from_sparse(
     a_squares = tl.zeros((P,), tl.float64)
     b_squares = tl.zeros((P,), tl.float64)
     while tl.max(((a < a_end) | (b < b_end)).to(tl.int32)) > 0:
-        for _ in range(4):  # threads confer on stopping only now and then
+        for _ in range(4):  # Threads synchronise to test for the end only every four steps.
             a_column = tl.load(columns + a, a < a_end, _EXHAUSTED)
             b_column = tl.load(columns + b, b < b_end, _EXHAUSTED)
             a_next = (a < a_end) & (a_column <= b_column)
@@ -130,6 +131,6 @@ def _from_sparse(
 
 @triton.jit
 def _extent(starts: tl.tensor, nodes: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
-    """Where each node's entries start and end. Padding has none."""
+    """Return where each node's CSR entries start and end. The range is empty for padding (-1)."""
     first = tl.load(starts + nodes, nodes >= 0, 0)
     return first.to(tl.int64), tl.load(starts + nodes + 1, nodes >= 0, 0).to(tl.int64)

@@ -1,1 +1,1 @@
-"""What the Numba kernels share: compiling, threads, random numbers and vector lanes."""
+"""Tools that the Numba kernels share: compilation, threads, random numbers and SIMD vectors."""

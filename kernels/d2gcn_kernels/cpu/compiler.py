@@ -1,4 +1,4 @@
-"""Numba's compiler, with a disk cache that cannot go stale."""
+"""Decorators that compile with Numba, and a disk cache that follows changes to the sources."""
 
 import hashlib
 import logging
@@ -16,9 +16,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _cache_folder() -> str:
-    """A folder named after the Numba sources here, as Numba watches only a function's own file.
+    """Return a cache folder that is named after a hash of all the Numba sources in this package.
 
-    It lies outside the package, which may be read-only.
+    Numba itself notices a change only in a function's own file, and not in the functions that it
+    calls. The folder lies outside the package, which may be read-only.
     """
     package = Path(__file__).parents[1]
     sources = sorted([*package.glob("cpu/*.py"), *package.glob("*/cpu.py")])
@@ -33,7 +34,10 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "rea
 
 
 class _Notice(event.Listener):
-    """Explains the wait, once, when Numba compiles one of the kernels in ``is_cached``."""
+    """Logs one message when Numba first compiles one of our kernels, to explain the delay.
+
+    ``is_cached`` maps each kernel to whether its compiled code can be saved on disk.
+    """
 
     def __init__(self) -> None:
         self.is_cached: dict[Callable[..., Any], bool] = {}
@@ -41,7 +45,7 @@ class _Notice(event.Listener):
 
     def on_start(self, compilation: event.Event) -> None:
         is_cached = self.is_cached.get(compilation.data["dispatcher"])
-        if is_cached is None or self._is_given or not _speaks_for_the_job():
+        if is_cached is None or self._is_given or not _is_logging_process():
             return
         self._is_given = True
         logging.getLogger(__name__).warning(
@@ -55,7 +59,8 @@ class _Notice(event.Listener):
         pass
 
 
-def _speaks_for_the_job() -> bool:
+def _is_logging_process() -> bool:
+    """Return whether this is rank 0 or its first data loader worker, which do the logging."""
     worker, ranks = torch.utils.data.get_worker_info(), torch.distributed
     rank = ranks.get_rank() if ranks.is_available() and ranks.is_initialized() else 0
     return rank == 0 and (worker is None or worker.id == 0)
@@ -66,13 +71,16 @@ event.register("numba:compile", _NOTICE)
 
 
 def kernel(function: Function) -> Function:
-    """Compile an entry point on first use, and keep the result on disk. It releases the GIL."""
+    """Compile a function that Python calls. It is compiled on first use and cached on disk.
+
+    The compiled function releases the GIL.
+    """
     compiled = numba.njit(**_OPTIONS)(function)
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     try:
         compiled.enable_caching()
         _NOTICE.is_cached[compiled] = True
-    except RuntimeError:  # no folder is writable, so each process compiles for itself
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
         _NOTICE.is_cached[compiled] = False
     finally:
         numba.config.CACHE_DIR = users_folder
@@ -80,8 +88,8 @@ def kernel(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """Compile a function that kernels call. It borrows its arrays and cannot allocate any.
+    """Compile a function that only kernels call. It may use arrays but cannot allocate any.
 
-    Without reference counts, passing an array costs no atomic operation in an inner loop.
+    Its arrays are not reference-counted, so passing one in an inner loop costs no atomic operation.
     """
     return numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function)

@@ -1,7 +1,7 @@
-"""Sixteen numbers in vector registers, as a Numba type.
+"""A SIMD vector of 16 numbers (its lanes) as a Numba type, and the operations on it.
 
-Numba leaves short inner loops scalar, and these kernels have no other kind. LLVM maps the type to
-whatever vectors the machine has. Nothing here checks bounds.
+Numba does not vectorise short inner loops, and all the inner loops of these kernels are short. LLVM
+maps the type to whatever vector registers the machine has. Nothing here checks bounds.
 """
 
 from typing import Any
@@ -31,12 +31,12 @@ class _LanesModel(models.PrimitiveModel):
 
 @routine
 def padded(n: int) -> int:
-    """``n`` rounded up to whole vectors."""
+    """Round ``n`` up to a multiple of the vector width."""
     return (n + WIDTH - 1) // WIDTH * WIDTH
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
-    """A pointer to the array in ``args[0]``, at the indices that follow it."""
+    """Return a pointer into the array ``args[0]``, at the indices that follow it in ``args``."""
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, args[0])
     indices = [
@@ -47,8 +47,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any
     return builder.bitcast(item, pointee.as_pointer())
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
-    """``value``, a number or a vector of either precision, as the type ``lanes``."""
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """Convert ``value``, a scalar or a vector of either precision, to the vector type ``lanes``."""
     vector = context.get_value_type(lanes)
     if isinstance(kind, Lanes):
         widens = kind.dtype.bitwidth < lanes.dtype.bitwidth
@@ -60,7 +60,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
 
 @intrinsic
 def zeros(_: Any, like: Any) -> Any:
-    """Zeros of the dtype of the array ``like``."""
+    """Return a vector of zeros with the dtype of the array ``like``."""
     lanes = Lanes(like.dtype)
     return lanes(like), lambda context, *_: context.get_value_type(lanes)(None)
 
@@ -81,7 +81,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     """``matrix[row, column : column + WIDTH] = value``."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = _spread(context, builder, args[3], value, Lanes(matrix.dtype))
+        vector = _as_vector(context, builder, args[3], value, Lanes(matrix.dtype))
         builder.store(vector, _address(context, builder, signature, args, vector.type), align=4)
 
     return types.none(matrix, row, column, value), build
@@ -93,9 +93,9 @@ def fma(_: Any, factor: Any, lanes: Any, term: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         product = builder.fmul(
-            _spread(context, builder, args[0], factor, lanes), args[1], flags=["contract"]
+            _as_vector(context, builder, args[0], factor, lanes), args[1], flags=["contract"]
         )
-        addend = _spread(context, builder, args[2], term, lanes)
+        addend = _as_vector(context, builder, args[2], term, lanes)
         return builder.fadd(product, addend, flags=["contract"])
 
     return lanes(factor, lanes, term), build
@@ -131,7 +131,7 @@ def prefetch(_: Any, vector: Any, at: Any) -> Any:
 
 @intrinsic
 def as_float32(_: Any, value: Any) -> Any:
-    """A float32 as it is, or a float16 from its bits: Numba has no float16 arrays."""
+    """Return a float32 unchanged, or decode a float16 from its bits, as Numba has no float16."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if value == types.float32:

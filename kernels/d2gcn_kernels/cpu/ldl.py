@@ -1,7 +1,8 @@
 """LDLᵀ factorisation, one row at a time, which every CPU kernel builds on.
 
-Matrices are float64 with rows padded to whole vectors. A factor ``u`` holds DLᵀ in its upper
-triangle, and ``reciprocals`` holds 1 / D. Padding and lower triangles hold scraps.
+Matrices are float64, and their rows are padded to a multiple of the vector width. A factor ``u``
+holds DLᵀ in its upper triangle, and ``reciprocals`` holds 1 / D. The padding and the lower
+triangles hold arbitrary values.
 """
 
 from typing import Any
@@ -22,7 +23,10 @@ def combine(
     first: int,
     last: int,
 ) -> Any:
-    """One vector of ``Σ_t weights[t, j] · reciprocals[t] · rows[t]``, for first ≤ t < last."""
+    """Return ``Σ_t weights[t, j] · reciprocals[t] · rows[t]`` over first ≤ t < last.
+
+    Only the one SIMD vector that starts at ``column`` is computed.
+    """
     total = zeros(rows)
     for t in range(np.uintp(first), np.uintp(last)):
         total = fma(weights[t, np.uintp(j)] * reciprocals[t], load(rows, t, column), total)
@@ -47,7 +51,7 @@ def factorise(a: np.ndarray, reciprocals: np.ndarray, n: int) -> float:
         if not pivot > 0:
             return np.nan
         reciprocals[j] = 1 / pivot
-        if 1e-100 < product * pivot < 1e100:  # a logarithm costs as much as a small row
+        if 1e-100 < product * pivot < 1e100:  # A logarithm costs as much as a small row.
             product *= pivot
         else:
             total += np.log(pivot)
@@ -56,7 +60,7 @@ def factorise(a: np.ndarray, reciprocals: np.ndarray, n: int) -> float:
 
 @routine
 def invert(u: np.ndarray, reciprocals: np.ndarray, w: np.ndarray, out: np.ndarray, n: int) -> None:
-    """Write the upper triangle of the inverse of the factorised matrix, ``WᵀD⁻¹W``, W = L⁻¹."""
+    """Write the upper triangle of the factorised matrix's inverse, ``WᵀD⁻¹W`` with W = L⁻¹."""
     for j in range(n):
         for column in range(0, n, WIDTH):
             store(w, j, column, fma(-1.0, combine(u, j, reciprocals, w, column, column, j), 0.0))

@@ -1,4 +1,7 @@
-"""A node's strangers (non-neighbours), found from its sorted neighbours in logarithmic time."""
+"""Finds a node's non-neighbours in logarithmic time, from its sorted list of neighbours.
+
+A node's non-neighbours are all nodes except itself and its neighbours.
+"""
 
 import numpy as np
 import torch
@@ -12,7 +15,7 @@ from d2gcn_kernels.cpu.threads import run_in_threads
 
 @routine
 def count_below(neighbors: np.ndarray, node: int) -> int:
-    """How many of the neighbours have a number below ``node``."""
+    """Count the neighbours whose node number is below ``node``."""
     low, high = 0, len(neighbors)
     while low < high:
         middle = (low + high) >> 1
@@ -21,27 +24,27 @@ def count_below(neighbors: np.ndarray, node: int) -> int:
 
 
 @routine
-def is_stranger(node: int, neighbors: np.ndarray, other: int) -> bool:
-    """Whether ``other`` is neither ``node`` nor one of its neighbours."""
+def is_non_neighbor(node: int, neighbors: np.ndarray, other: int) -> bool:
+    """Return whether ``other`` is neither ``node`` nor one of its neighbours."""
     at = count_below(neighbors, other)
     return other != node and (at == len(neighbors) or neighbors[at] != other)
 
 
 @routine
-def are_strangers(node: int, neighbors: np.ndarray, members: np.ndarray, count: int) -> bool:
+def are_non_neighbors(node: int, neighbors: np.ndarray, members: np.ndarray, count: int) -> bool:
     for j in range(count):  # noqa: SIM110 (Numba has no generator expressions)
-        if not is_stranger(node, neighbors, members[j]):
+        if not is_non_neighbor(node, neighbors, members[j]):
             return False
     return True
 
 
 @routine
-def strangers_at(node: int, neighbors: np.ndarray, ranks: np.ndarray, count: int) -> None:
-    """Replace each of ``ranks[:count]``, r, by the r-th node that is a stranger to ``node``."""
+def non_neighbors_at(node: int, neighbors: np.ndarray, ranks: np.ndarray, count: int) -> None:
+    """Replace each rank r in ``ranks[:count]`` by the r-th non-neighbour of ``node``."""
     own_rank = node - count_below(neighbors, node)
     for j in range(count):
         rank = ranks[j] + (ranks[j] >= own_rank)
-        # neighbors[t] - t nodes that are not neighbours come before neighbour t.
+        # Binary search: the number of unlisted nodes before neighbour t is neighbors[t] - t.
         passed, span = 0, len(neighbors)
         while span > 1:
             half = span >> 1
@@ -54,7 +57,7 @@ def strangers_at(node: int, neighbors: np.ndarray, ranks: np.ndarray, count: int
 
 
 @routine
-def uniform_strangers(
+def uniform_non_neighbors(
     state: np.ndarray,
     node: int,
     neighbors: np.ndarray,
@@ -63,15 +66,18 @@ def uniform_strangers(
     table: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill ``out[:count]`` with a uniform subset of the strangers among N - 1 ``others``."""
+    """Fill ``out[:count]`` with a uniform subset of the non-neighbours. ``others`` is N - 1."""
     choose(state, others - len(neighbors), count, table, out)
-    strangers_at(node, neighbors, out, count)
+    non_neighbors_at(node, neighbors, out, count)
 
 
 def random_pools(
     indptr: Tensor, indices: Tensor, nodes: Tensor, sizes: Tensor, seed: int
 ) -> Tensor:
-    """``sizes[b]`` uniform strangers to each node, as int32 ``[B, max size]`` padded with -1."""
+    """Draw ``sizes[b]`` distinct non-neighbours of each node uniformly.
+
+    The result is int32 ``[B, max size]``, padded with -1.
+    """
     pools = torch.empty(len(nodes), int(sizes.max()), dtype=torch.int32)
     arrays = [t.numpy() for t in (indptr, indices, nodes, sizes.long(), pools)]
     run_in_threads(_random_pools, len(nodes), np.uint64(int(seed) % 2**64), *arrays)
@@ -94,5 +100,5 @@ def _random_pools(
         node = nodes[b]
         neighbors = indices[indptr[node] : indptr[node + 1]]
         start_stream(state, seed, node)
-        uniform_strangers(state, node, neighbors, len(indptr) - 2, sizes[b], table, pools[b])
+        uniform_non_neighbors(state, node, neighbors, len(indptr) - 2, sizes[b], table, pools[b])
         pools[b, sizes[b] :] = -1

@@ -1,4 +1,4 @@
-"""Counter-based random numbers (SplitMix64): a stream is a pure function of a seed and an id."""
+"""Counter-based random numbers (SplitMix64). A stream depends only on a seed and an id."""
 
 import numpy as np
 
@@ -23,12 +23,12 @@ def start_stream(state: np.ndarray, seed: int, identity: int) -> None:
 
 @routine
 def uniform(state: np.ndarray) -> float:
-    """The stream's next number in [0, 1)."""
+    """Return the stream's next number, which is uniform in [0, 1)."""
     state[0] += _STEP
     return float(np.int64(mix(state[0]) >> np.uint64(11))) * 2.0**-53
 
 
 @routine
 def below(state: np.ndarray, bound: int) -> int:
-    """The stream's next integer in [0, bound)."""
+    """Return the stream's next integer, which is uniform in [0, bound)."""
     return int(uniform(state) * bound)

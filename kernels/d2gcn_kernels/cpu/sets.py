@@ -1,4 +1,4 @@
-"""Small sets of integers, and uniform draws without replacement."""
+"""Small hash sets of integers, and uniform sampling without replacement."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ EMPTY = -1
 
 @routine
 def table_size(most: int) -> int:
-    """A hash table's length for ``most`` keys: a power of two, at most a quarter full."""
+    """Return a hash table length for ``most`` keys: a power of two, at least 4 times as large."""
     size = 4
     while size < 4 * most:
         size *= 2
@@ -25,7 +25,7 @@ def clear(table: np.ndarray) -> None:
 
 @routine
 def slot(table: np.ndarray, key: int) -> np.uint64:
-    """Where ``key`` is in the table, or the empty place where it belongs."""
+    """Return the position of ``key`` in the table, or the empty position where it belongs."""
     mask = np.uint64(len(table) - 1)
     at = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
     while table[at] != EMPTY and table[at] != key:

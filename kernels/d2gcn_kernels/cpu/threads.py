@@ -1,8 +1,8 @@
-"""Kernels, which release the GIL, on as many threads as torch uses.
+"""Runs kernels, which release the GIL, on as many threads as torch uses.
 
-Numba's own OpenMP layer kills forked data loader workers and resets torch's thread count. Threads
-of our own would compete with torch's, which spin for milliseconds after each operation. So kernels
-run on torch's very threads wherever its OpenMP runtime can be reached.
+Numba's OpenMP threading layer kills forked data loader workers and resets torch's thread count. A
+separate thread pool would compete with torch's threads, which busy-wait for milliseconds after each
+operation. So kernels run on torch's own threads wherever its OpenMP runtime is accessible.
 """
 
 import ctypes
@@ -21,7 +21,10 @@ _GOMP_PARALLEL = (
 
 
 def run_in_threads(kernel: Callable[..., None], count: int, *args: Any, grain: int = 256) -> None:
-    """Call ``kernel(start, stop, *args)`` on pieces of ``range(count)``, each ``grain`` or more."""
+    """Call ``kernel(start, stop, *args)`` in parallel on chunks of ``range(count)``.
+
+    Every chunk but the last has at least ``grain`` items.
+    """
     threads = torch.get_num_threads()
     if threads < 2 or count < 2 * grain:
         kernel(0, count, *args)

@@ -9,15 +9,17 @@ from d2gcn_kernels.dispatch import Backend, check_matrices, implementation, prob
 
 
 def logdet(a: Tensor, sizes: Tensor | None = None, backend: Backend = "auto") -> Tensor:
-    """The log-determinant of each symmetric positive definite matrix, by Cholesky.
+    """Compute the log-determinant of each symmetric positive definite matrix, by Cholesky.
 
     Args:
-        a: ``[B, n, n]``, float32 or float64.
-        sizes: ``[B]``. Matrix b is ``a[b, :sizes[b], :sizes[b]]``; the rest is never used.
-        backend: ``auto`` goes by the device of ``a``.
+        a: the ``[B, n, n]`` matrices, in float32 or float64.
+        sizes: their ``[B]`` sizes, by default all n. Matrix b is ``a[b, :sizes[b], :sizes[b]]``,
+            and its other entries are never used.
+        backend: ``auto`` chooses by the device of ``a``.
 
     Returns:
-        ``[B]``, differentiable: 0 for an empty matrix, NaN for one that is not positive definite.
+        A differentiable ``[B]`` tensor. It is 0 for an empty matrix, and NaN for one that is not
+        positive definite.
     """
     check_matrices("a", a)
     kernel = implementation(__name__, backend, a.device, a.shape[1]).logdet

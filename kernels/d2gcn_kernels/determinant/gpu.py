@@ -1,4 +1,4 @@
-"""Log-determinants in Triton: an LDLᵀ factorisation that never leaves the registers."""
+"""Log-determinants in Triton, by an LDLᵀ factorisation that stays in registers."""
 
 import torch
 import triton.language as tl
@@ -13,10 +13,10 @@ def logdet(a: Tensor, sizes: Tensor) -> Tensor:
     count, n, _ = a.shape
     out = torch.empty(count, dtype=a.dtype, device=a.device)
     side = padded(n, 4)
-    # Unrolled, a row is picked at compile time and rows that are done cost nothing.
+    # In an unrolled loop, each row is selected at compile time and finished rows cost nothing.
     if side < WARP:
         group, options = 2 * WARP // side, {"num_warps": 2, "UNROLL": side, **ALL_REGISTERS}
-    elif side == WARP:  # given every register, ptxas would hoist loads until it spilled
+    elif side == WARP:  # Allowed every register, ptxas would hoist loads until it spilled.
         group, options = 2, {"num_warps": 2, "UNROLL": side}
     else:
         group, options = 1, {"num_warps": a.element_size(), "UNROLL": 1}

@@ -1,4 +1,4 @@
-"""Exact draws from DPPs whose kernels are given as matrices."""
+"""Exact draws from determinantal point processes (DPPs) whose kernels are given as matrices."""
 
 from torch import Tensor
 
@@ -19,21 +19,22 @@ def sample_k_dpp(
     seed: int = 0,
     backend: Backend = "auto",
 ) -> Tensor:
-    """Draw, for each kernel, a subset S of ``k`` items with probability ∝ ``det(L_S)``.
+    """Draw a subset S of ``k`` items for each kernel L, with probability ∝ ``det(L_S)``.
 
-    The draw is exact and uses no eigendecomposition. On one back end, it is a pure function of the
-    seed, the problem and its place in the batch.
+    The draw is exact and needs no eigendecomposition. On a given back end, it depends only on the
+    seed, the problem and the problem's position in the batch.
 
     Args:
-        l: ``[B, n, n]``, symmetric positive semi-definite, float32 or float64.
-        k: one size for all, or ``[B]``. ``None`` leaves the size free: S then has probability
-            ``det(L_S) / det(L + I)`` (eq. 6 of the D2GCN paper).
-        sizes: ``[B]``. Kernel b is ``l[b, :sizes[b], :sizes[b]]``; the rest is never used.
+        l: the ``[B, n, n]`` kernels, symmetric positive semi-definite, in float32 or float64.
+        k: one subset size for all problems, or ``[B]`` sizes. With ``None`` the size is random too,
+            and S has probability ``det(L_S) / det(L + I)`` (eq. 6 of the D2GCN paper).
+        sizes: the ``[B]`` sizes of the kernels, by default all n. Kernel b is ``l[b, :sizes[b],
+            :sizes[b]]``, and its other entries are never used.
         seed: any integer.
-        backend: ``auto`` goes by the device of ``l``.
+        backend: ``auto`` chooses by the device of ``l``.
 
     Returns:
-        bool ``[B, n]``: the members of each subset.
+        A bool ``[B, n]`` mask of the members of each subset.
 
     Raises:
         ValueError: if no subset of size k has a positive determinant.

@@ -1,8 +1,9 @@
 """Exact DPP draws by factorisation, with Numba.
 
-``M = (I + αL)⁻¹`` is the marginal kernel of the items that the DPP of αL leaves out. Factorising M
-with each pivot as a coin's probability draws that DPP (Poulson 2020). Given its size the draw does
-not depend on α, so α is set to make size k likely, and the draw is repeated until it has size k.
+``M = (I + αL)⁻¹`` is the marginal kernel of the items that the DPP of αL leaves out. To draw from
+that DPP, M is factorised, and each pivot is the probability of leaving its item out (Poulson 2020).
+Conditioned on its size, the draw does not depend on α. So α is chosen to make size k likely, and
+the draw is repeated until it has size k.
 """
 
 import numpy as np
@@ -15,26 +16,26 @@ from d2gcn_kernels.cpu.ldl import combine, eliminate, factorise, invert
 from d2gcn_kernels.cpu.random import start_stream, uniform
 from d2gcn_kernels.cpu.threads import run_in_threads
 
-FREE = -1  # in place of k: the unconditioned DPP
+ANY_SIZE = -1  # This value of k asks for the DPP that is not conditioned on its size.
 _NEWTON_STEPS = 100
-_TRIES = 10_000  # about one in 10 succeeds, so only a broken kernel uses them up
+_TRIES = 10_000  # About one try in 10 succeeds, so only an invalid kernel uses them all.
 
 
 def sample(l: Tensor, counts: Tensor | None, sizes: Tensor, seed: int) -> tuple[Tensor, Tensor]:
     chosen = torch.zeros(l.shape[:2], dtype=torch.bool)
     failed = torch.zeros(len(l), dtype=torch.bool)
-    arrays = [t.numpy() for t in (l, counts_or_free(counts, sizes), sizes, chosen, failed)]
+    arrays = [t.numpy() for t in (l, counts_or_any_size(counts, sizes), sizes, chosen, failed)]
     run_in_threads(_sample, len(l), seed, torch.finfo(l.dtype).eps, *arrays, grain=32)
     return chosen, failed
 
 
-def counts_or_free(counts: Tensor | None, sizes: Tensor) -> Tensor:
-    return torch.full_like(sizes, FREE) if counts is None else counts
+def counts_or_any_size(counts: Tensor | None, sizes: Tensor) -> Tensor:
+    return torch.full_like(sizes, ANY_SIZE) if counts is None else counts
 
 
 @kernel
 def workspace(width: int) -> np.ndarray:
-    """Room for :func:`draw`. Rows a power of two apart would evict each other from the cache."""
+    """Allocate buffers for :func:`draw`. Rows are padded, to avoid CPU cache conflict misses."""
     return np.zeros((4, max(width, 2), width + 8))
 
 
@@ -74,16 +75,16 @@ def draw(
     work: np.ndarray,
     chosen: np.ndarray,
 ) -> bool:
-    """Fill ``chosen[:n]`` with a draw from the k-DPP of ``l``. Return whether there is one.
+    """Fill ``chosen[:n]`` with a draw from the k-DPP of ``l``, and return whether that succeeded.
 
-    ``eps`` is the precision that ``l`` was given in, and ``work`` is a :func:`workspace`.
+    ``eps`` is the machine epsilon of the caller's dtype, and ``work`` is a :func:`workspace`.
     """
     if k == 0 or k == n:
         for j in range(n):
             chosen[j] = k > 0
         return True
     u, w, m, reciprocals = work[0], work[1], work[2], work[3, 0]
-    alpha = 1.0 if k == FREE else _first_scale(l, n, k, eps, u, reciprocals, work[3, 1])
+    alpha = 1.0 if k == ANY_SIZE else _first_scale(l, n, k, eps, u, reciprocals, work[3, 1])
     for _ in range(_NEWTON_STEPS):
         for j in range(n):
             for column in range(j - j % WIDTH, n, WIDTH):
@@ -93,11 +94,11 @@ def draw(
             return False
         invert(u, reciprocals, w, m, n)
         mean, variance = _size_moments(m, n)
-        if k == FREE or (mean - k) ** 2 <= max(variance, 0.25):
+        if k == ANY_SIZE or (mean - k) ** 2 <= max(variance, 0.25):
             break
         alpha *= np.exp(min(max((k - mean) / max(variance, 0.25), -3.0), 3.0))
     for _ in range(_TRIES):  # noqa: SIM110 (Numba has no generator expressions)
-        if _flip_coins(m, n, k, state, u, reciprocals, chosen):
+        if _draw_once(m, n, k, state, u, reciprocals, chosen):
             return True
     return False
 
@@ -112,13 +113,13 @@ def _first_scale(
     reciprocals: np.ndarray,
     left: np.ndarray,
 ) -> float:
-    """A start for α, from the trace left by k - 1 steps of pivoted Cholesky. NaN if rank < k."""
+    """Estimate α from the trace left after k - 1 steps of pivoted Cholesky, or NaN if rank < k."""
     for j in range(n):
         left[j] = l[j, j]
     for step in range(k):
         best, trace = 0, 0.0
         for j in range(n):
-            if left[j] <= 4 * k * eps * l[j, j]:  # nothing but rounding error
+            if left[j] <= 4 * k * eps * l[j, j]:  # Only rounding error is left.
                 left[j] = 0
             trace += left[j]
             best = j if left[j] > left[best] else best
@@ -137,7 +138,7 @@ def _first_scale(
 
 @routine
 def _size_moments(m: np.ndarray, n: int) -> tuple[float, float]:
-    """The mean and variance of the draw's size: ``n - tr M`` and ``tr M - ‖M‖²``."""
+    """Return the mean and variance of the draw's size, ``n - tr M`` and ``tr M - ‖M‖²``."""
     trace, squares = 0.0, 0.0
     for i in range(np.uintp(n)):
         trace += m[i, i]
@@ -148,7 +149,7 @@ def _size_moments(m: np.ndarray, n: int) -> tuple[float, float]:
 
 
 @routine
-def _flip_coins(
+def _draw_once(
     m: np.ndarray,
     n: int,
     k: int,
@@ -157,13 +158,13 @@ def _flip_coins(
     reciprocals: np.ndarray,
     chosen: np.ndarray,
 ) -> bool:
-    """One draw of the unconditioned DPP, given up as soon as its size cannot be k."""
+    """Draw once from the unconditioned DPP. Return false as soon as the size cannot be k."""
     size = 0
     for j in range(n):
         left_out = eliminate(m, u, reciprocals, j, n)
         chosen[j] = taken = uniform(state) >= left_out
         reciprocals[j] = 1 / (left_out - taken)
         size += taken
-        if k != FREE and not k - (n - 1 - j) <= size <= k:
+        if k != ANY_SIZE and not k - (n - 1 - j) <= size <= k:
             return False
     return True

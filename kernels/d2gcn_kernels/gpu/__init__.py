@@ -1,1 +1,1 @@
-"""What the Triton kernels share: launching, random numbers and tiles of small matrices."""
+"""Tools that the Triton kernels share: launching, random numbers and tiles of small matrices."""

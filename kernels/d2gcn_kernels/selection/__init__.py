@@ -1,9 +1,9 @@
-"""Exact DPP draws among nodes, straight from their features.
+"""Exact DPP draws of nodes, computed directly from their features.
 
-Rejection goes first: k candidates are proposed uniformly and accepted with probability
-``det(L_S) / bound``, which reads k² kernel entries however many candidates there are. Where that is
-not paying, a pool's whole kernel is factorised instead. The switch depends only on proposals that
-were rejected, so it biases neither kind of draw.
+Rejection sampling is tried first. It proposes k candidates uniformly and accepts them with
+probability ``det(L_S) / bound``, which needs k² kernel entries however many candidates there are.
+If proposals are rarely accepted, the whole kernel of a candidate pool is factorised instead. That
+switch depends only on rejected proposals, so it biases neither kind of draw.
 """
 
 import math
@@ -28,21 +28,23 @@ def sample_pools(
     ids: Tensor | None = None,
     backend: Backend = "auto",
 ) -> Tensor:
-    """Draw from each pool's k-DPP under :func:`cosine_kernel`.
+    """Draw k nodes from each pool of candidates, by the k-DPP of its :func:`cosine_kernel`.
 
     Args:
-        features: the rows that the pools name.
-        pools: ``[B, n]`` row numbers. Beside features on a GPU, the pools, k and sizes may stay on
-            the CPU, where checking them does not wait for the device.
-        k: one size for all, ``[B]``, or ``None`` for the unconditioned DPP.
-        sizes: ``[B]``. Pool b is ``pools[b, :sizes[b]]``.
+        features: the features of all nodes.
+        pools: the ``[B, n]`` node numbers of each pool. If the features are on a GPU, ``pools``,
+            ``k`` and ``sizes`` may stay on the CPU, so that checking them does not wait for the
+            GPU.
+        k: one subset size for all pools, or ``[B]`` sizes. With ``None`` the size is random too.
+        sizes: the ``[B]`` sizes of the pools, by default all n. Pool b is ``pools[b, :sizes[b]]``.
         seed: any integer.
-        ids: ``[B]``, by default 0 to B - 1. Draw b is a pure function of the seed, ``ids[b]`` and
-            its pool, so a batch can be cut up in any way.
-        backend: ``auto`` goes by the device of the features.
+        ids: ``[B]`` ids for the random streams, by default 0 to B - 1. Draw b depends only on the
+            seed, ``ids[b]`` and its pool, so a batch can be split in any way.
+        backend: ``auto`` chooses by the device of the features.
 
     Returns:
-        int32 ``[B, max k]`` (``[B, n]`` if k is ``None``): the drawn row numbers, then -1.
+        The drawn node numbers as int32 ``[B, max k]``, padded with -1. If k is ``None``, the shape
+        is ``[B, n]``.
     """
     pools = features.check_members(pools)
     kernels = implementation(__name__, backend, features.x.device, pools.shape[1])
@@ -66,28 +68,35 @@ def sample_strangers(
     seed: int = 0,
     backend: Backend = "auto",
 ) -> tuple[Tensor, Tensor]:
-    """Draw from each node's k-DPP over its strangers: all nodes but itself and its neighbours.
+    """Draw k non-neighbours of each node, by the k-DPP over all of its non-neighbours.
 
-    The cost does not grow with the graph. A node whose proposals stand little chance falls back on
-    the k-DPP of a random pool of strangers, which is the same law only if the pool holds them all.
+    The "strangers" of the name are those non-neighbours: all nodes except the node itself and its
+    neighbours. The cost does not grow with the graph. If a node's proposals are rarely accepted, it
+    falls back to the k-DPP of a random pool of non-neighbours. That is the same distribution only
+    if the pool holds all of them.
 
     Args:
-        features: a row for each of the graph's N nodes.
-        indptr: ``[N + 1]``, on the CPU. Node i's neighbours are ``indices[indptr[i]:indptr[i+1]]``.
-        indices: on the CPU. Each list must be sorted, with no repeat and no self-loop.
-        nodes: ``[B]``, on the CPU. A draw is a pure function of the seed and its node.
-        k: one size for all or ``[B]``, at most ``pool_size``. If ``pooled``, also ``None``.
-        pool_size: the most strangers in a pool.
-        pooled: every node draws from its pool, and none is counted as falling back.
+        features: the features of the graph's N nodes.
+        indptr: the graph's ``[N + 1]`` CSR row pointers, on the CPU. The neighbours of node i are
+            ``indices[indptr[i]:indptr[i+1]]``.
+        indices: the neighbour lists, on the CPU. Each must be sorted, and have no duplicate and no
+            self-loop.
+        nodes: the ``[B]`` nodes to draw for, on the CPU. A node's draw does not depend on the other
+            nodes in the batch.
+        k: one subset size for all nodes or ``[B]`` sizes, at most ``pool_size``. If ``pooled`` is
+            true, ``None`` makes the size random.
+        pool_size: the maximum number of non-neighbours in a pool.
+        pooled: draw every node's subset from a random pool. This does not count as a fallback.
         seed: any integer.
-        backend: ``auto`` goes by the device of the features.
+        backend: ``auto`` chooses by the device of the features.
 
     Returns:
-        The draws as :func:`sample_pools` gives them, and bool ``[B]``: which nodes fell back.
+        The draws in the format of :func:`sample_pools`, and a bool ``[B]`` mask of the nodes that
+        fell back.
     """
     kernels = implementation(__name__, backend, features.x.device, pool_size)
     if k is None and not pooled:
-        raise ValueError("A DPP over all strangers needs a size; give k, or pooled=True.")
+        raise ValueError("A DPP over all non-neighbours needs a size; give k, or pooled=True.")
     if len(indptr) != len(features.x) + 1:
         raise ValueError(f"The graph has {len(indptr) - 1} nodes, the features {len(features.x)}.")
     if nodes.dim() != 1 or not (indptr.is_cpu and indices.is_cpu and nodes.is_cpu):
@@ -100,7 +109,7 @@ def sample_strangers(
     job = _job(features, k, sizes, n, derive_seed(seed, "dpp"), nodes)
     fallbacks = torch.zeros(len(nodes), dtype=torch.bool, device=job.out.device)
     if job.out.numel():
-        kernels.from_strangers(job, indptr, indices, seed, None if pooled else fallbacks)
+        kernels.from_non_neighbors(job, indptr, indices, seed, None if pooled else fallbacks)
     return job.out, fallbacks
 
 
@@ -108,8 +117,8 @@ class Job(NamedTuple):
     """The checked arguments that a back end gets."""
 
     features: Features
-    counts: Tensor | None  # int32 [B]: k
-    sizes: Tensor  # int32 [B]: of the pools
+    counts: Tensor | None  # int32 [B]: each problem's k
+    sizes: Tensor  # int32 [B]: the size of each pool
     seed: int
     ids: Tensor  # int64 [B]
     bounds: list[float]  # log_det_bound of each k
@@ -127,12 +136,12 @@ def _job(
 
 
 def log_det_bound(k: int, nonnegative: bool) -> float:
-    """An upper bound on ``log det(L_S)`` for any k rows, far tighter than Hadamard's.
+    """Return an upper bound on ``log det(L_S)`` for any k rows, far tighter than Hadamard's.
 
-    log det is concave, so averaging L_S over all orders of its rows can only raise it. The average
-    has one value ρ off its diagonal, and its determinant falls as ρ grows. The mean cosine of k
-    vectors is at least -1 / (k - 1), or 0 if none has a negative entry, and by Jensen's inequality
-    ρ is at least the kernel's value there.
+    log det is concave, so averaging L_S over all permutations of its items can only raise it. All
+    off-diagonal entries of the average have one value ρ, and its determinant falls as ρ grows. The
+    mean cosine of k vectors is at least -1 / (k - 1), or 0 if none has a negative entry. By
+    Jensen's inequality, ρ is at least the kernel's value at that cosine.
     """
     if k < 2:
         return k * math.log(DIAGONAL)

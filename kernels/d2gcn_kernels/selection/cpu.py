@@ -1,6 +1,7 @@
-"""Draws with Numba: rejection while it pays, then factorisation of a pool.
+"""DPP draws of nodes with Numba: rejection sampling first, then factorisation of a pool.
 
-Rejection starts with an allowance of proposals, and each one's chance of acceptance buys more.
+Rejection sampling starts with a budget of proposals. Each proposal costs 1, and adds to the budget
+in proportion to its acceptance probability. When the budget runs out, the pool is factorised.
 """
 
 import numpy as np
@@ -10,38 +11,40 @@ from d2gcn_kernels.cosine.cpu import Rows, fill_by_pairs, fill_kernel, rows_of
 from d2gcn_kernels.cpu.compiler import kernel, routine
 from d2gcn_kernels.cpu.lanes import WIDTH, padded
 from d2gcn_kernels.cpu.ldl import factorise
-from d2gcn_kernels.cpu.neighbors import are_strangers, random_pools, uniform_strangers
+from d2gcn_kernels.cpu.neighbors import are_non_neighbors, random_pools, uniform_non_neighbors
 from d2gcn_kernels.cpu.random import below, start_stream, uniform
 from d2gcn_kernels.cpu.sets import table_size
 from d2gcn_kernels.cpu.threads import run_in_threads
-from d2gcn_kernels.dpp.cpu import FREE, counts_or_free, draw, workspace
+from d2gcn_kernels.dpp.cpu import ANY_SIZE, counts_or_any_size, draw, workspace
 from d2gcn_kernels.seeds import derive_seed
 from d2gcn_kernels.selection import NOT_FINITE, Job
 
-_FREE_PROPOSALS = 2
-_FACTORISATION_COST = 4  # times n / k proposals
-# Only rejection is exact over all strangers, so it is kept up for longer. A proposal is k² entries.
-_FREE_ENTRIES = 512
+_INITIAL_PROPOSALS = 2
+_FACTORISATION_COST = 4  # A factorisation costs this many times n / k proposals.
+# Over all non-neighbours, only rejection sampling is exact, so it gets a larger budget. These two
+# constants count kernel entries, of which a proposal needs k².
+_INITIAL_ENTRIES = 512
 _FALLBACK_ENTRIES = 8192
 
 
 def from_pools(job: Job, pools: Tensor) -> None:
     """Fill ``job.out``. See :func:`d2gcn_kernels.sample_pools`."""
-    counts = counts_or_free(job.counts, job.sizes).long()
+    counts = counts_or_any_size(job.counts, job.sizes).long()
     tensors = pools, counts, job.sizes.long(), job.ids, job.out
     arrays = [np.array(job.bounds), *(tensor.numpy() for tensor in tensors)]
     run_in_threads(_from_pools, len(pools), rows_of(job.features), job.seed, *arrays)
 
 
-def from_strangers(
+def from_non_neighbors(
     job: Job, indptr: Tensor, indices: Tensor, pool_seed: int, fallbacks: Tensor | None
 ) -> None:
     """Fill ``job.out`` and ``fallbacks``. See :func:`d2gcn_kernels.sample_strangers`."""
     if fallbacks is not None and job.counts is not None:
         tensors = indptr, indices, job.ids, job.counts.long(), job.out, fallbacks
         arrays = [np.array(job.bounds), *(tensor.numpy() for tensor in tensors)]
-        seed = derive_seed(job.seed, "all")  # a fallback must not meet the coins that sent it there
-        run_in_threads(_from_strangers, len(job.ids), rows_of(job.features), seed, *arrays)
+        # A fallback must not reuse the random numbers that caused it, so the seeds differ.
+        seed = derive_seed(job.seed, "all")
+        run_in_threads(_from_non_neighbors, len(job.ids), rows_of(job.features), seed, *arrays)
         if not fallbacks.any():
             return
         job = job._replace(counts=job.counts * fallbacks, sizes=job.sizes * fallbacks)
@@ -73,15 +76,15 @@ def _from_pools(
             pool[j] = pools[b, j]
 
         accepted = k == 0 or k == n
-        allowance = 0.0 if k == FREE else _FREE_PROPOSALS
-        while not accepted and allowance >= 1:
+        budget = 0.0 if k == ANY_SIZE else _INITIAL_PROPOSALS
+        while not accepted and budget >= 1:
             for j in range(k):
                 other = j + below(state, n - j)
                 pool[j], pool[other] = pool[other], pool[j]
             fill_kernel(rows, pool, k, panel, l, whole=np.False_)
-            chance = _chance(l, k, bounds, scratch)
-            accepted = uniform(state) < chance
-            allowance += chance * _FACTORISATION_COST * n / k - 1
+            acceptance = _acceptance_probability(l, k, bounds, scratch)
+            accepted = uniform(state) < acceptance
+            budget += acceptance * _FACTORISATION_COST * n / k - 1
 
         if not accepted:
             fill_kernel(rows, pool, n, panel, l, whole=np.True_)
@@ -96,7 +99,7 @@ def _from_pools(
 
 
 @kernel
-def _from_strangers(
+def _from_non_neighbors(
     start: int,
     stop: int,
     rows: Rows,
@@ -117,27 +120,31 @@ def _from_strangers(
     for b in range(start, stop):
         node, k = nodes[b], counts[b]
         neighbors = indices[indptr[node] : indptr[node + 1]]
-        # Where proposals seldom hold a neighbour, it is cheaper to look only in those that pass.
+        # If proposals rarely contain a neighbour, it is cheaper to check only the accepted ones.
         avoided = neighbors[: 0 if 8 * k * len(neighbors) < others else len(neighbors)]
         start_stream(state, seed, node)
-        accepted, allowance = False, 1 + _FREE_ENTRIES / (k * k)
-        while not accepted and allowance >= 1:
-            uniform_strangers(state, node, avoided, others, k, table, members)
-            chance = 1.0
+        accepted, budget = False, 1 + _INITIAL_ENTRIES / (k * k)
+        while not accepted and budget >= 1:
+            uniform_non_neighbors(state, node, avoided, others, k, table, members)
+            acceptance = 1.0
             if 1 < k < others - len(avoided):
                 if sparse:
                     fill_kernel(rows, members, k, units, l, whole=np.False_)
                 else:
                     fill_by_pairs(rows, members, k, units, l)
-                chance = _chance(l, k, bounds, scratch)
-            accepted = uniform(state) < chance and are_strangers(node, neighbors, members, k)
-            allowance += chance * _FALLBACK_ENTRIES / (k * k) - 1
+                acceptance = _acceptance_probability(l, k, bounds, scratch)
+            accepted = uniform(state) < acceptance and are_non_neighbors(
+                node, neighbors, members, k
+            )
+            budget += acceptance * _FALLBACK_ENTRIES / (k * k) - 1
         fallbacks[b] = not accepted
         for j in range(k * accepted):
             out[b, j] = members[j]
 
 
 @routine
-def _chance(l: np.ndarray, k: int, bounds: np.ndarray, scratch: np.ndarray) -> float:
-    """The probability with which a proposal whose kernel is ``l`` is accepted."""
+def _acceptance_probability(
+    l: np.ndarray, k: int, bounds: np.ndarray, scratch: np.ndarray
+) -> float:
+    """Return the acceptance probability of a proposal whose kernel matrix is ``l``."""
     return np.exp(factorise(l, scratch, k) - bounds[k])

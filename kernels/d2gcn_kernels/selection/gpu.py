@@ -1,7 +1,7 @@
-"""Draws on the device: rounds of rejection, then factorisation of a pool for the problems left.
+"""DPP draws of nodes on a GPU: rounds of rejection sampling, then factorisation of a pool.
 
-The host never waits to learn which problems are left. Every step is launched for all of them, and
-those that are done go through it with size 0.
+The host never waits to learn which problems are unfinished. Every step is launched for all
+problems, and the finished ones pass through it with size 0.
 """
 
 from collections.abc import Sequence
@@ -17,9 +17,10 @@ from d2gcn_kernels.selection import NOT_FINITE, Job
 from d2gcn_kernels.selection.proposals import Candidates, propose
 from d2gcn_kernels.transfer import send
 
-ROUNDS = (range(4), range(4, 20), range(20, 68))  # the proposals that each round makes at once
-HOPELESS = 0.002  # a problem leaves the rounds when its rejected proposals' mean chance is below
-CHUNK_ENTRIES = 2**25  # kernel entries held at a time
+ROUNDS = (range(4), range(4, 20), range(20, 68))  # A round makes these proposals in parallel.
+# A problem stops proposing after a round whose mean acceptance probability is below this.
+MIN_ACCEPTANCE = 0.002
+CHUNK_ENTRIES = 2**25  # This many kernel entries are held in memory at a time.
 
 
 def from_pools(job: Job, pools: Tensor) -> None:
@@ -27,7 +28,7 @@ def from_pools(job: Job, pools: Tensor) -> None:
     _draw(_on_device(job), send(pools, job.out.device))
 
 
-def from_strangers(
+def from_non_neighbors(
     job: Job, indptr: Tensor, indices: Tensor, pool_seed: int, fallbacks: Tensor | None
 ) -> None:
     """Fill ``job.out`` and ``fallbacks``. See :func:`d2gcn_kernels.sample_strangers`."""
@@ -36,15 +37,17 @@ def from_strangers(
     first, totals = int(starts.min()), (num_nodes - 1 - (ends - starts)).int()
     lists = indices[first : int(ends.max())], starts - first, totals
     job = _on_device(job)
-    strangers = Candidates._make([*(send(t, job.out.device) for t in lists), job.ids, num_nodes])
+    non_neighbors = Candidates._make(
+        [*(send(t, job.out.device) for t in lists), job.ids, num_nodes]
+    )
 
     def pools(sizes: Tensor) -> Tensor:
-        return propose(strangers, sizes, derive_seed(pool_seed), range(1), pool_size)[0][:, 0]
+        return propose(non_neighbors, sizes, derive_seed(pool_seed), range(1), pool_size)[0][:, 0]
 
     if fallbacks is None:
         _draw(job, pools(job.sizes))
     else:
-        fallbacks.copy_(_reject(job, strangers))
+        fallbacks.copy_(_reject(job, non_neighbors))
         _factorise(job, pools(job.sizes * fallbacks), fallbacks)
 
 
@@ -62,35 +65,37 @@ def _draw(job: Job, pools: Tensor) -> None:
 
 
 def _reject(job: Job, candidates: Candidates) -> Tensor:
-    """Write each problem's first accepted proposal. Returns which had none."""
+    """Write each problem's first accepted proposal, and return a mask of those that had none."""
     if job.counts is None:
         return torch.ones_like(job.sizes, dtype=torch.bool)
     bounds = send(torch.tensor(job.bounds, dtype=torch.float32), job.out.device)
-    width, left, going = job.out.shape[1], job.counts > 0, job.counts > 0
+    width, left, active = job.out.shape[1], job.counts > 0, job.counts > 0
     for attempts in ROUNDS:
-        for rows in _chunks(going, len(attempts) * max(width, 4) ** 2):
-            live, among = going[rows], candidates.take(rows)
+        for rows in _chunks(active, len(attempts) * max(width, 4) ** 2):
+            live, among = active[rows], candidates.take(rows)
             k = job.counts[rows] * live
-            members, coins = propose(among, k, job.seed, attempts, width)
-            lengths = k[:, None].expand_as(coins).contiguous().view(-1)
+            members, uniforms = propose(among, k, job.seed, attempts, width)
+            lengths = k[:, None].expand_as(uniforms).contiguous().view(-1)
             logs = logdet(cosine_kernel(job.features, members.flatten(0, 1), lengths), lengths)
-            chance = (logs.view_as(coins) - bounds[k, None]).exp()
-            any_passed, first = ((coins < chance) | (k == among.sizes)[:, None]).byte().max(1)
+            acceptance = (logs.view_as(uniforms) - bounds[k, None]).exp()
+            any_passed, first = (
+                ((uniforms < acceptance) | (k == among.sizes)[:, None]).byte().max(1)
+            )
             accepted = live & any_passed.bool()
             drawn = members.take_along_dim(first[:, None, None], 1)[:, 0]
             job.out[rows] = drawn.where(accepted[:, None], job.out[rows])
             left[rows] &= ~accepted
-            going[rows] = live & ~accepted & (chance.mean(1) >= HOPELESS)
+            active[rows] = live & ~accepted & (acceptance.mean(1) >= MIN_ACCEPTANCE)
     return left
 
 
 def _factorise(job: Job, pools: Tensor, left: Tensor) -> None:
-    """Write a draw from the whole kernel of each pool that is left."""
+    """Draw by factorising the whole kernel of each pool that is marked in ``left``."""
     for rows in _chunks(left, max(pools.shape[1], 4) ** 2):
         live, members = left[rows], pools[rows]
         sizes = job.sizes[rows] * live
         counts = None if job.counts is None else job.counts[rows] * live
-        kernels = cosine_kernel(job.features, members, sizes)  # definite, so each has a draw
+        kernels = cosine_kernel(job.features, members, sizes)  # These are positive definite.
         chosen, _ = dpp.sample(kernels, counts, sizes, job.seed, job.ids[rows])
         order = chosen.byte().argsort(dim=1, descending=True, stable=True)
         drawn = members.masked_fill(~chosen, -1).gather(1, order[:, : job.out.shape[1]])
@@ -103,5 +108,5 @@ def _chunks(live: Tensor, entries_each: int) -> Sequence[Tensor]:
 
 
 def _to_launch(live: Tensor) -> Tensor:
-    """All problems, or in the interpreter, where looking costs nothing, only the live ones."""
+    """Return all problems, or only unfinished ones in the interpreter, where that needs no wait."""
     return live.nonzero()[:, 0] if live.is_cpu else torch.arange(len(live), device=live.device)

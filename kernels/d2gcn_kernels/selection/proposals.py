@@ -1,4 +1,4 @@
-"""Uniform subsets in Triton, of a pool or of all the strangers to a node."""
+"""Draws uniform subsets in Triton, from a pool or from all the non-neighbours of a node."""
 
 from typing import NamedTuple
 
@@ -13,16 +13,16 @@ from d2gcn_kernels.gpu.tiles import pick, problem_numbers
 
 
 class Candidates(NamedTuple):
-    """The ``sizes[b]`` nodes that problem b chooses among, given by a list from ``starts[b]`` on.
+    """The ``sizes[b]`` nodes from which problem b draws, given by ``lists`` from ``starts[b]`` on.
 
-    The list is a pool. Or, given ``num_nodes``, it is the sorted neighbours of node ``ids[b]``,
-    and the candidates are all other nodes.
+    If ``num_nodes`` is 0, the list is a pool of candidates. Otherwise it holds the sorted
+    neighbours of node ``ids[b]``, and the candidates are that node's non-neighbours.
     """
 
     lists: Tensor  # int32
     starts: Tensor  # int64 [B]
     sizes: Tensor  # int32 [B]
-    ids: Tensor  # int64 [B], which also name the random streams
+    ids: Tensor  # int64 [B], which also identify the random streams
     num_nodes: int = 0
 
     def take(self, rows: Tensor) -> "Candidates":
@@ -32,14 +32,14 @@ class Candidates(NamedTuple):
 def propose(
     candidates: Candidates, k: Tensor, seed: int, attempts: range, width: int
 ) -> tuple[Tensor, Tensor]:
-    """Uniform subsets ``[B, attempts, width]`` padded with -1, and a uniform number for each."""
+    """Return uniform subsets ``[B, attempts, width]`` padded with -1, and a U(0, 1) for each."""
     members = k.new_empty((len(k), len(attempts), width))
-    coins = torch.empty(members.shape[:2], dtype=torch.float32, device=k.device)
+    uniforms = torch.empty(members.shape[:2], dtype=torch.float32, device=k.device)
     side = padded(width, 16)
-    arguments = (*candidates, k, members, coins, seed, attempts.start, len(attempts), width)
-    options = {"K": side, "STRANGERS": candidates.num_nodes > 0, "num_warps": 4}
-    launch(_propose, coins.numel(), 8 * WARP // side, side, *arguments, **options)
-    return members, coins
+    arguments = (*candidates, k, members, uniforms, seed, attempts.start, len(attempts), width)
+    options = {"K": side, "NON_NEIGHBORS": candidates.num_nodes > 0, "num_warps": 4}
+    launch(_propose, uniforms.numel(), 8 * WARP // side, side, *arguments, **options)
+    return members, uniforms
 
 
 @kernel
@@ -51,7 +51,7 @@ def _propose(
     num_nodes: tl.tensor,
     counts: tl.tensor,
     members: tl.tensor,
-    coins: tl.tensor,
+    uniforms: tl.tensor,
     seed: tl.int64,
     first_attempt: tl.tensor,
     attempts: tl.tensor,
@@ -59,9 +59,13 @@ def _propose(
     count: tl.tensor,
     P: tl.constexpr,
     K: tl.constexpr,
-    STRANGERS: tl.constexpr,
+    NON_NEIGHBORS: tl.constexpr,
 ) -> None:
-    """Floyd's algorithm: slot s draws one of size - k + s + 1 places, or if taken the last."""
+    """Draw subsets by Floyd's algorithm.
+
+    Slot s draws one of the first size - k + s + 1 positions. If an earlier slot has that position,
+    it takes the last of those positions instead.
+    """
     proposals = problem_numbers(P)
     present = proposals < count
     problem = proposals // attempts
@@ -77,7 +81,7 @@ def _propose(
         taken = tl.max(repeats.to(tl.int32), 1, keep_dims=True) > 0
         places = tl.where((slots == s) & taken, last, places)
     own = lists + tl.load(starts + problem, present, 0)[:, None]
-    if STRANGERS:
+    if NON_NEIGHBORS:
         degree = tl.where(slots < k, num_nodes - 1 - size, 0)
         past_itself = _unlisted(own, degree, places) >= streams[:, None]
         nodes = tl.where(slots < k, _unlisted(own, degree, places + past_itself.to(tl.int32)), -1)
@@ -86,16 +90,16 @@ def _propose(
     tl.store(
         members + proposals[:, None] * width + slots, nodes, present[:, None] & (slots < width)
     )
-    tl.store(coins + proposals[:, None], pick(uniform(bits[2]), slots == 0), present[:, None])
+    tl.store(uniforms + proposals[:, None], pick(uniform(bits[2]), slots == 0), present[:, None])
 
 
 @triton.jit
 def _unlisted(neighbors: tl.tensor, degree: tl.tensor, rank: tl.tensor) -> tl.tensor:
-    """The node of this rank among those that are not neighbours, by bisection."""
+    """Find the node of this rank among those that are not in ``neighbors``, by binary search."""
     low, high = tl.zeros_like(degree), degree
     while tl.max(high - low) > 0:
-        going = low < high
+        active = low < high
         middle = low + (high - low) // 2
-        passed = going & (tl.load(neighbors + middle, going, 0) - middle <= rank)
+        passed = active & (tl.load(neighbors + middle, active, 0) - middle <= rank)
         low, high = tl.where(passed, middle + 1, low), tl.where(passed, high, middle)
     return rank + low

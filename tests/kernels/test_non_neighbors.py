@@ -2,7 +2,12 @@ import pytest
 import torch
 
 from d2gcn_kernels import Features, sample_strangers
-from tests.kernels.reference import assert_follows, assert_inclusions, dense_kernel, subset_law
+from tests.kernels.reference import (
+    assert_follows,
+    assert_inclusions,
+    dense_kernel,
+    subset_distribution,
+)
 from tests.kernels.test_selection import CASES, as_mask
 
 
@@ -12,47 +17,47 @@ def csr(linked):
 
 
 def many_alike(x, copies):
-    """A graph in which ``copies`` nodes have the same strangers: the scattered rows of ``x``.
+    """A graph in which ``copies`` nodes have the same non-neighbours: the rows of ``x``, shuffled.
 
-    Those nodes form a clique. Returns the features, the graph, the clique and the strangers.
+    Those nodes form a clique. Returns the features, the graph, the clique and the other nodes.
     """
     order = torch.randperm(copies + len(x))
-    clique, strangers = order[:copies], order[copies:]
-    rows = torch.zeros(len(order), x.shape[1], dtype=x.dtype).index_put((strangers,), x.to_dense())
+    clique, others = order[:copies], order[copies:]
+    rows = torch.zeros(len(order), x.shape[1], dtype=x.dtype).index_put((others,), x.to_dense())
     inside = torch.isin(torch.arange(len(order)), clique)
     rows = rows.to_sparse_csr() if x.is_sparse_csr else rows
-    return rows, csr(inside[:, None] & inside), clique, strangers
+    return rows, csr(inside[:, None] & inside), clique, others
 
 
 def draws(target, x, k, **options):
     """Which rows of ``x`` each of many draws holds, and which draws fell back."""
-    rows, graph, clique, strangers = many_alike(x, 1024)
+    rows, graph, clique, others = many_alike(x, 1024)
     seeds = range(min(target.draws // 2048, 16))
     results = [target.sample_strangers(rows, *graph, clique, k, seed=s, **options) for s in seeds]
     drawn, fell_back = (torch.cat(parts) for parts in zip(*results, strict=True))
     chosen = as_mask(drawn, len(rows))
     assert not chosen[:, clique].any()
-    return chosen[:, strangers], fell_back
+    return chosen[:, others], fell_back
 
 
 @pytest.mark.parametrize("name", ["signed", "opposite", "sparse", "float16", "some zero"])
-def test_accepted_draws_follow_the_dpp_over_all_strangers(target, name):
+def test_accepted_draws_follow_the_dpp_over_all_non_neighbours(target, name):
     make, k = CASES[name]
     x = make()
     chosen, fell_back = draws(target, x, k, pool_size=k)  # a fallback would be uniform
     assert fell_back.float().mean() < 0.2
-    assert_follows(chosen[~fell_back], subset_law(dense_kernel(x), k), k)
+    assert_follows(chosen[~fell_back], subset_distribution(dense_kernel(x), k), k)
 
 
-def test_giving_up_early_biases_neither_kind_of_draw(target):
-    if target.backend == "cpu":  # which keeps trying for longer
+def test_falling_back_biases_neither_kind_of_draw(target):
+    if target.backend == "cpu":  # The CPU makes more proposals before it falls back.
         x, k = 1 + 0.4 * torch.randn(7, 4), 4
     else:
         x, k = torch.eye(4)[[0, 0, 0, 0, 1, 1, 2]] + 0.1 * torch.rand(7, 4), 4
     chosen, fell_back = draws(target, x, k, pool_size=7)
     assert 0.1 < fell_back.float().mean() < 0.9
     for part in (fell_back, ~fell_back):
-        assert_follows(chosen[part], subset_law(dense_kernel(x), k), k)
+        assert_follows(chosen[part], subset_distribution(dense_kernel(x), k), k)
 
 
 @pytest.mark.parametrize("neighbors", [1, 12])
@@ -65,8 +70,8 @@ def test_neighbours_are_left_out_evenly_whether_few_or_many(neighbors):
     )
     problem = Features(x), *csr(linked), torch.tensor([9]), 2, 2
     drawn = torch.cat([sample_strangers(*problem, seed=seed)[0] for seed in range(3000)])
-    strangers = ~linked[9] & (torch.arange(20) != 9)
-    assert_inclusions(as_mask(drawn, 20)[:, strangers], dense_kernel(x[strangers]), 2)
+    others = ~linked[9] & (torch.arange(20) != 9)
+    assert_inclusions(as_mask(drawn, 20)[:, others], dense_kernel(x[others]), 2)
 
 
 @pytest.mark.parametrize("k", [2, None])
@@ -74,22 +79,22 @@ def test_a_pooled_draw_is_the_dpp_of_a_uniform_pool(target, k):
     x = torch.randn(6, 2)
     chosen, fell_back = draws(target, x, k, pool_size=4, pooled=True)
     pools = torch.zeros(15, 6).scatter(1, torch.combinations(torch.arange(6), 4), 1)
-    law = sum(subset_law(dense_kernel(x), k, pool) for pool in pools) / len(pools)
+    distribution = sum(subset_distribution(dense_kernel(x), k, pool) for pool in pools) / len(pools)
     assert not fell_back.any()
-    assert_follows(chosen, law, k)
+    assert_follows(chosen, distribution, k)
 
 
 def ragged(count=16):
-    """Features of which few sets pass, and a graph with all degrees up to a node that sees all."""
+    """Features whose proposals are rarely accepted, and a graph with degrees up to N - 1."""
     linked = torch.rand(count, count) < torch.linspace(0, 1, count) ** 2
     indptr, indices = csr(linked)
-    strangers = count - 1 - indptr.diff()
-    k = torch.minimum(torch.arange(count) % 5, strangers)
+    others = count - 1 - indptr.diff()
+    k = torch.minimum(torch.arange(count) % 5, others)
     return 1 + 0.15 * torch.randn(count, 20), indptr, indices, torch.arange(count), k
 
 
 @pytest.mark.parametrize("pooled", [False, True])
-def test_each_node_gets_k_strangers_whatever_else_is_in_the_batch(target, pooled):
+def test_each_node_gets_k_non_neighbours_whatever_else_is_in_the_batch(target, pooled):
     x, indptr, indices, nodes, k = ragged()
 
     def draw(part, seed=0):
@@ -118,7 +123,7 @@ def test_launching_finished_problems_changes_nothing(triton_target, monkeypatch,
     torch.testing.assert_close(triton_target.sample_strangers(*problem), expected)
 
 
-def test_strangers_far_beyond_what_could_be_listed(target):
+def test_non_neighbours_far_beyond_what_could_be_listed(target):
     count = 2**22
     indptr, nodes = torch.zeros(count + 1, dtype=torch.int64), torch.arange(count - 200, count)
     drawn, fell_back = target.sample_strangers(torch.randn(count, 1), indptr, nodes[:0], nodes, 2)

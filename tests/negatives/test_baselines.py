@@ -1,4 +1,4 @@
-"""What every sampler owes its callers, for the baselines and the example."""
+"""The contract of a sampler, checked on the baselines and on the example."""
 
 from functools import partial
 
@@ -16,17 +16,17 @@ from d2gcn_pl.negatives.spec import from_spec, to_spec
 from examples.hub_sampler import HubSampler
 from tests.small import data_module, dense, quiet_trainer, random_data
 
-RIVALS = {
+SAMPLERS = {
     "uniform": UniformSampler,
     "uniform-dfs": partial(UniformSampler, "dfs"),
     "metropolis": MetropolisSampler,
     "pagerank": partial(PageRankSampler, skip=4, window=20, budget=256),
     "example": HubSampler,
 }
-each_rival = pytest.mark.parametrize("make", RIVALS.values(), ids=RIVALS)
+each_sampler = pytest.mark.parametrize("make", SAMPLERS.values(), ids=SAMPLERS)
 
 
-@each_rival
+@each_sampler
 @given(
     nodes=st.integers(1, 40), density=st.sampled_from([0, 0.03, 0.2, 0.8, 1]), seed=st.integers()
 )
@@ -40,7 +40,7 @@ def test_each_node_gets_its_number_of_distinct_non_neighbours(make, nodes, densi
     assert torch.equal(drawn.sum(1), near.sum(1).minimum(nodes - near.sum(1)).clamp(max=16))
 
 
-@each_rival
+@each_sampler
 def test_a_draw_depends_on_the_seed_but_not_on_threads_chunks_or_ranks(make, monkeypatch):
     data, threads = random_data(nodes=1200, edges=3000), torch.get_num_threads()
     graph, features = Adjacency.from_edges(data.edge_index, 1200), Features(data.x)
@@ -51,19 +51,19 @@ def test_a_draw_depends_on_the_seed_but_not_on_threads_chunks_or_ranks(make, mon
     finally:
         torch.set_num_threads(threads)
     monkeypatch.setattr(sampler, "CHUNK_NODES", 77)
-    shares = [make().draw(graph, features, 3, share) for share in (range(501), range(501, 1200))]
-    assert torch.equal(torch.cat([share.indices for share in shares]), expected)
+    shards = [make().draw(graph, features, 3, shard) for shard in (range(501), range(501, 1200))]
+    assert torch.equal(torch.cat([shard.indices for shard in shards]), expected)
     assert (make().draw(graph, features, 4).indices != expected).float().mean() > 0.5
 
 
-@each_rival
+@each_sampler
 def test_a_checkpoints_record_rebuilds_the_sampler(make):
     data = random_data()
     rebuilt = from_spec(to_spec(make()))
     assert torch.equal(*(draw_negatives(data.edge_index, data.x, 0, s) for s in (make(), rebuilt)))
 
 
-@each_rival
+@each_sampler
 def test_negatives_are_on_the_device_of_the_features(make, accelerator):
     data = random_data()
     negatives = draw_negatives(data.edge_index, data.x.to(accelerator), 0, make())
@@ -71,7 +71,7 @@ def test_negatives_are_on_the_device_of_the_features(make, accelerator):
     assert torch.equal(negatives.cpu(), draw_negatives(data.edge_index, data.x, 0, make()))
 
 
-@each_rival
+@each_sampler
 def test_mini_batches_train_on_its_negatives(make):
     data, model = data_module(negatives=make(), batch_size=16), D2GCNModule(8, 2, learn_omega=True)
     quiet_trainer(max_epochs=2).fit(model, datamodule=data)
