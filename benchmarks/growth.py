@@ -60,7 +60,7 @@ def _costs(nodes: int) -> dict[str, Cost]:
 def _jobs(flow: Workflow, nodes: int) -> dict[str, Callable[[], object]]:
     graph, matrices = generated(nodes), definite("cpu", nodes, 16, torch.float32)
     edges, hidden, conv = graph.adjacency.edge_index(), torch.randn(nodes, 64), D2GCNConv(64, 64)
-    negatives = draw_negatives(edges, graph.x)
+    negatives = draw_negatives(edges, graph.x, sampler=SAMPLERS["DPP, global pool"]())
 
     def draw(name: str) -> None:
         draw_negatives(edges, graph.x, sampler=SAMPLERS[name]())

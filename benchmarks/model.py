@@ -12,6 +12,7 @@ from torch_geometric.utils import to_torch_csr_tensor
 from benchmarks.epoch import peer_data
 from benchmarks.harness import Row, Setup, isolated, seconds, versus
 from benchmarks.peer import Loop
+from benchmarks.samplers import SAMPLERS
 from benchmarks.workflow import bare_trainer
 from d2gcn_pl import D2GCNConv, D2GCNModule, GraphDataModule, draw_negatives, mad
 
@@ -35,9 +36,10 @@ def _layer(setup: Setup, name: str) -> Row:
     torch.testing.assert_close(
         _passes(ours, x, edges), _passes(theirs, x, edges), atol=1e-3, rtol=0
     )
+    negatives = draw_negatives(edges, x.detach(), sampler=SAMPLERS["DPP, global pool"]())
     inputs = {
         "ours": (ours, x, edges),
-        "ours, with negatives": (ours, x, edges, draw_negatives(edges, x.detach())),
+        "ours, with negatives": (ours, x, edges, negatives),
         "GCNConv": (theirs, x, edges),
         "GCNConv, sparse and cached": (cached, x, to_torch_csr_tensor(edges, size=len(x))),
     }

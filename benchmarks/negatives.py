@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.nn import GCN
 
 from benchmarks.harness import Row, Setup, seconds, timed, versus
+from benchmarks.samplers import MAX_NEGATIVES
 from benchmarks.targets import CITATION_GRAPHS
 from d2gcn_kernels import Features, cosine_kernel
 from d2gcn_pl import mad
@@ -25,7 +26,8 @@ def from_features(setup: Setup) -> list[Row]:
     for name in setup.available(*names):
         graph = setup.graph(name)
         for pool in ("global", "dfs") if name in CITATION_GRAPHS else ("global",):
-            times = against_dppy(graph.adjacency, graph.x, DPPSampler(pool))
+            sampler = DPPSampler(pool, max_negatives=MAX_NEGATIVES)
+            times = against_dppy(graph.adjacency, graph.x, sampler)
             rows.append({"graph": name, "pool": pool} | times)
     return rows
 
@@ -36,7 +38,8 @@ def from_hidden_states(setup: Setup) -> list[Row]:
         graph = setup.graph(name)
         for width in (16, 64, 128):
             x = smooth_states(graph, width)
-            times = against_dppy(graph.adjacency, x, DPPSampler("global"))
+            sampler = DPPSampler("global", max_negatives=MAX_NEGATIVES)
+            times = against_dppy(graph.adjacency, x, sampler)
             rows.append({"graph": name, "width": width, "MAD": mad(x)} | times)
     return rows
 

@@ -16,7 +16,8 @@ from d2gcn_pl.negatives import (
     UniformSampler,
 )
 
-SAMPLERS: dict[str, Callable[[], Sampler]] = {
+MAX_NEGATIVES = 16  # This is the cap of the paper's configs, and costs more than the default.
+_KINDS = {
     "DPP, global pool": partial(DPPSampler, "global"),
     "DPP, DFS pool": partial(DPPSampler, "dfs"),
     "DPP, all non-neighbours": partial(DPPSampler, "all"),
@@ -24,6 +25,9 @@ SAMPLERS: dict[str, Callable[[], Sampler]] = {
     "uniform, DFS pool": partial(UniformSampler, "dfs"),
     "Metropolis-Hastings": MetropolisSampler,
     "PageRank": PageRankSampler,
+}
+SAMPLERS: dict[str, Callable[[], Sampler]] = {
+    name: partial(kind, max_negatives=MAX_NEGATIVES) for name, kind in _KINDS.items()
 }
 _CHECKED_NODES = 500
 
@@ -38,7 +42,8 @@ def every_sampler(setup: Setup) -> list[Row]:
 
 def algorithm_1(setup: Setup) -> list[Row]:
     sizes = setup.size((10_000, 1_000_000), (1000, 10_000))
-    small, large = (_draw_times(partial(DPPSampler, "all"), generated(n))[1] / n for n in sizes)
+    make = SAMPLERS["DPP, all non-neighbours"]
+    small, large = (_draw_times(make, generated(n))[1] / n for n in sizes)
     row = {f"µs a node, of {n:,}": 1e6 * t for n, t in zip(sizes, (small, large), strict=True)}
     return [row | {"ratio": large / small}]
 

@@ -33,10 +33,10 @@ class DPPSampler(PooledSampler):
 
     def __init__(
         self,
-        pool: PoolKind = "global",
+        pool: PoolKind = "all",
         pool_size: int = 64,
         path_length: int = 5,
-        max_negatives: int = 16,
+        max_negatives: int = 4,
         fixed_size: bool = True,
     ) -> None:
         super().__init__(pool, pool_size, path_length, max_negatives)

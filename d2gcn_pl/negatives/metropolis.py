@@ -40,7 +40,7 @@ class MetropolisSampler(Sampler):
         exponent: float = 0.25,
         burn_in: int = 10,
         path_length: int = 5,
-        max_negatives: int = 16,
+        max_negatives: int = 4,
     ) -> None:
         super().__init__(max_negatives)
         # The exponent is bounded because a chain can stay in one state for e^(2·exponent) steps.
@@ -62,7 +62,7 @@ class MetropolisSampler(Sampler):
     def draw(
         self, graph: Adjacency, features: Features, seed: int, nodes: range | None = None
     ) -> Adjacency:
-        """Copy the features to the CPU, where the chains run, once and not for every chunk."""
+        # The chains run on the CPU. Copy the features there once, and not for every chunk.
         drawn, device = (
             super().draw(graph, Features(features.x.cpu()), seed, nodes),
             features.x.device,

@@ -45,7 +45,7 @@ class PageRankSampler(Sampler):
         window: int = 60,
         restart: float = 0.15,
         budget: int = 2048,
-        max_negatives: int = 16,
+        max_negatives: int = 4,
     ) -> None:
         super().__init__(max_negatives)
         require_range("skip", skip, 0)

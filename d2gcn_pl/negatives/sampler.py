@@ -31,7 +31,7 @@ class Sampler(ABC):
     fallbacks: int | Tensor = 0
     """How many nodes in the last draw fell back to an approximation, such as a bounded pool."""
 
-    def __init__(self, max_negatives: int = 16) -> None:
+    def __init__(self, max_negatives: int = 4) -> None:
         require_range("max_negatives", max_negatives, 1, 1024)
         self.max_negatives = max_negatives
 

@@ -32,10 +32,10 @@ class UniformSampler(PooledSampler):
 
     def __init__(
         self,
-        pool: PoolKind = "global",
+        pool: PoolKind = "all",
         pool_size: int = 64,
         path_length: int = 5,
-        max_negatives: int = 16,
+        max_negatives: int = 4,
     ) -> None:
         super().__init__(pool, pool_size, path_length, max_negatives)
 

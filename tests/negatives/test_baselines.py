@@ -17,10 +17,10 @@ from examples.hub_sampler import HubSampler
 from tests.small import data_module, dense, quiet_trainer, random_data
 
 SAMPLERS = {
-    "uniform": UniformSampler,
-    "uniform-dfs": partial(UniformSampler, "dfs"),
-    "metropolis": MetropolisSampler,
-    "pagerank": partial(PageRankSampler, skip=4, window=20, budget=256),
+    "uniform": partial(UniformSampler, max_negatives=16),
+    "uniform-dfs": partial(UniformSampler, "dfs", max_negatives=16),
+    "metropolis": partial(MetropolisSampler, max_negatives=16),
+    "pagerank": partial(PageRankSampler, skip=4, window=20, budget=256, max_negatives=16),
     "example": HubSampler,
 }
 each_sampler = pytest.mark.parametrize("make", SAMPLERS.values(), ids=SAMPLERS)
@@ -79,13 +79,21 @@ def test_mini_batches_train_on_its_negatives(make):
     assert all(conv.omega.grad != 0 for conv in model.model.convs)
 
 
+@pytest.mark.parametrize("kind", [UniformSampler, MetropolisSampler, PageRankSampler])
+def test_a_baseline_draws_as_many_negatives_as_the_dpp_by_default(kind):
+    data = random_data()
+    drawn = draw_negatives(data.edge_index, data.x, 0, kind())
+    wanted = (dense(data.edge_index, 60).sum(1) + 1).clamp(max=4)
+    assert torch.equal(dense(drawn, 60).sum(1), wanted)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
         (partial(UniformSampler, "near"), "pool is 'near'"),
         (partial(MetropolisSampler, exponent=50), "exponent is 50"),
         (partial(MetropolisSampler, path_length=0), "path_length is 0"),
-        (partial(PageRankSampler, window=8), "window is 8; it must be at least 16"),
+        (partial(PageRankSampler, window=3), "window is 3; it must be at least 4"),
         (
             partial(PageRankSampler, skip=2000, window=3000),
             "budget is 2048; it must be between 5000",

@@ -15,7 +15,7 @@ from tests.small import data_module, dense, random_data
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"fixed_size": False}, {"pool": "all", "pool_size": 3}], ids=str
+    "settings", [{"pool": "global"}, {"fixed_size": False}, {"pool_size": 3}], ids=str
 )
 def test_a_nodes_negatives_follow_the_dpp_on_its_non_neighbours(settings):
     x = torch.randn(9, 2, generator=torch.Generator().manual_seed(0))
@@ -32,7 +32,7 @@ def test_the_draw_depends_on_the_seed_but_not_on_threads_chunks_or_layout(pool, 
     data, threads = random_data(nodes=1500, edges=4000, sparse=True), torch.get_num_threads()
 
     def draw(seed=3, x=data.x):
-        return draw_negatives(data.edge_index, x, seed, DPPSampler(pool))
+        return draw_negatives(data.edge_index, x, seed, DPPSampler(pool, max_negatives=16))
 
     expected = draw()
     try:
@@ -52,8 +52,16 @@ def test_negatives_stay_on_the_device_and_point_at_their_node(accelerator):
     negatives = draw_negatives(data.edge_index.to(accelerator), data.x.to(accelerator))
     assert negatives.device.type == accelerator
     adjacency, drawn = dense(data.edge_index, 60), dense(negatives.cpu(), 60)
-    assert torch.equal(drawn.sum(1), (adjacency.sum(1) + 1).clamp(max=16))
+    assert torch.equal(drawn.sum(1), (adjacency.sum(1) + 1).clamp(max=4))
     assert (drawn + adjacency + torch.eye(60)).max() == 1
+
+
+def test_the_class_and_the_function_draw_what_training_does_by_default():
+    data = random_data()
+    stated = DPPSampler(pool="all", max_negatives=4)
+    expected = draw_negatives(data.edge_index, data.x, 0, stated)
+    for default in (None, DPPSampler(), data_module(data).sampler):
+        assert torch.equal(draw_negatives(data.edge_index, data.x, 0, default), expected)
 
 
 def test_nan_features_are_refused():
@@ -65,7 +73,7 @@ def test_nan_features_are_refused():
 def test_diversity_is_the_mean_log_determinant_and_beats_a_uniform_draw():
     data = random_data(nodes=300, edges=600, features=3)
     graph, features = Adjacency.from_edges(data.edge_index, 300), Features(data.x)
-    negatives = DPPSampler().draw(graph, features, 0)
+    negatives = DPPSampler("global", max_negatives=16).draw(graph, features, 0)
     drawn, uniform = diversity(graph, features, negatives)
     lists = negatives.indices.split(negatives.degree.tolist())
     expected = np.mean([dense_kernel(data.x[nodes]).logdet() for nodes in lists])
@@ -110,7 +118,7 @@ def test_a_draw_on_a_device_never_reads_its_values(pool, monkeypatch):
     features.x = data.x.to("meta")
     monkeypatch.setattr(selection, "implementation", lambda *_: gpu)
     monkeypatch.setattr(type(proposals._propose), "__getitem__", lambda *_: Mock())
-    negatives = DPPSampler(pool).draw(graph, features, 0)
+    negatives = DPPSampler(pool, max_negatives=16).draw(graph, features, 0)
     assert negatives.indices.is_meta
     assert len(negatives.indices) == (graph.degree + 1).clamp(max=16).sum()
 
@@ -118,7 +126,7 @@ def test_a_draw_on_a_device_never_reads_its_values(pool, monkeypatch):
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("pool", ["all", "global", "dfs"])
 def test_later_draws_do_not_wait_for_the_device(accelerator, pool):
-    data, dpp = random_data(), DPPSampler(pool)
+    data, dpp = random_data(), DPPSampler(pool, max_negatives=16)
     graph, features = Adjacency.from_edges(data.edge_index, 60), Features(data.x.to(accelerator))
     first = dpp.draw(graph, features, 0)
     set_mode = torch.cuda.set_sync_debug_mode if accelerator == "cuda" else Mock()

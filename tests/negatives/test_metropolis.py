@@ -36,7 +36,7 @@ def test_the_chain_reaches_its_target(exponent, burn_in):
 
 @pytest.mark.parametrize("convert", [torch.Tensor.to_sparse, torch.Tensor.half])
 def test_the_storage_of_the_features_does_not_matter(convert):
-    data, sampler = random_data(sparse=True), MetropolisSampler(exponent=4)
+    data, sampler = random_data(sparse=True), MetropolisSampler(exponent=4, max_negatives=16)
     x = data.x.half().float()
     expected = draw_negatives(data.edge_index, x, 0, sampler)
     assert torch.equal(draw_negatives(data.edge_index, convert(x), 0, sampler), expected)
@@ -44,4 +44,5 @@ def test_the_storage_of_the_features_does_not_matter(convert):
 
 def test_features_that_are_not_numbers_cannot_stall_a_chain():
     graph, x = Adjacency.from_edges(EDGES, 12), torch.full((12, 2), torch.inf)
-    assert MetropolisSampler().draw(graph, Features(x), 0).degree.tolist()[:3] == [2, 3, 5]
+    sampler = MetropolisSampler(max_negatives=16)
+    assert sampler.draw(graph, Features(x), 0).degree.tolist()[:3] == [2, 3, 5]

@@ -63,7 +63,8 @@ def test_the_window_moves_up_in_a_small_component():
 
 def test_a_hub_past_the_budget_draws_from_all_non_neighbours():
     graph = adjacency(nx.disjoint_union(nx.star_graph(300), nx.path_graph(30)))
-    drawn = PageRankSampler(budget=100).draw(graph, Features(torch.ones(331, 1)), 0, range(1))
+    sampler = PageRankSampler(budget=100, max_negatives=16)
+    drawn = sampler.draw(graph, Features(torch.ones(331, 1)), 0, range(1))
     assert len(drawn.indices.unique()) == 16 and drawn.indices.min() > 300
 
 
