@@ -1,4 +1,4 @@
-"""The figures as JSON, merged part by part, and as the tables of the docs."""
+"""Stores the benchmark results as JSON, one part at a time, and renders them as tables."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _BLOCK = re.compile(r"<!-- (\w+) -->\n(.*?)\n<!-- /\1 -->", re.DOTALL)
 
 
 def machine() -> Row:
-    """What the figures were measured on."""
+    """Describe the machine and the library versions that a benchmark runs on."""
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES}
     return {
@@ -38,13 +38,14 @@ def machine() -> Row:
     }
 
 
-def recorded() -> dict[str, Row]:
-    """Each part's machine, seconds and rows."""
-    return json.loads(RESULTS.read_bytes())["parts"] if RESULTS.exists() else {}
+def recorded(path: Path | None = None) -> dict[str, Row]:
+    """Return the stored results: each part's machine, duration in seconds and table rows."""
+    path = path or RESULTS
+    return json.loads(path.read_bytes())["parts"] if path.exists() else {}
 
 
 def record(name: str, part: Row) -> dict[str, Row]:
-    """Replace one part in the JSON, bring the page into line with it, and return every part."""
+    """Replace one part in the JSON file, update the page to match, and return all parts."""
     parts = recorded() | {name: part}
     stored = {"format_version": FORMAT_VERSION, "parts": parts}
     write_text(RESULTS, json.dumps(stored, indent=1) + "\n")
@@ -53,9 +54,13 @@ def record(name: str, part: Row) -> dict[str, Row]:
 
 
 def filled(page: str, parts: dict[str, Row]) -> str:
-    """Put each table between its markers. A block with no figures in ``parts`` stays as it is."""
+    """Return the page with the tables of ``parts``, of the targets and of the machines."""
     tables = {name: part["rows"] for name, part in parts.items()}
-    tables |= {"targets": verdicts(parts), "machines": _machines(parts)}
+    return with_tables(page, tables | {"targets": verdicts(parts), "machines": _machines(parts)})
+
+
+def with_tables(page: str, tables: dict[str, list[Row]]) -> str:
+    """Put each table between the markers that bear its name, and leave other blocks unchanged."""
 
     def block(found: re.Match[str]) -> str:
         name = found[1]
@@ -67,7 +72,7 @@ def filled(page: str, parts: dict[str, Row]) -> str:
 
 
 def table(rows: list[Row]) -> str:
-    """Markdown, with a column for every key."""
+    """Render the rows as a Markdown table, with a column for every key."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
     lines = [columns, ["---"] * len(columns)]
     lines += [[_cell(row.get(column, "")) for column in columns] for row in rows]

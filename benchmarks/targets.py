@@ -1,4 +1,4 @@
-"""The speed that the project aims for, and whether the figures meet it."""
+"""The project's speed targets, and whether the recorded results meet them."""
 
 import operator
 from collections.abc import Callable
@@ -14,13 +14,18 @@ _COMPARISONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on one column of a part.
+    """A bound on one column in the results of one benchmark part.
 
     Args:
+        work: a description of what is measured.
+        peer: a description of the baseline that it is compared with.
         bound: a comparison, a number and its unit.
-        where: for some columns, the values that count. Each must be there.
-        summary: of the rows that count. The default is the worst.
-        gpu: what the GPU's name must contain.
+        part: the name of the benchmark part.
+        column: the column that is compared with the bound.
+        where: the values that select rows, by column. If a value has no row, the target counts as
+            not measured.
+        summary: reduces the selected rows to one number. The default takes the worst.
+        gpu: text that the name of the GPU must contain.
     """
 
     work: str
@@ -56,21 +61,21 @@ class Target:
 
 TARGETS = [
     Target(
-        "All negatives, from features (Cora, CiteSeer, PubMed; global pools)",
+        "Drawing all negatives from features (Cora, CiteSeer, PubMed; `global` pools)",
         "a DPPy loop on the same pools",
         ("≥", 200, "×"),
         "negatives",
         where={"graph": CITATION_GRAPHS, "pool": ("global",)},
     ),
     Target(
-        "All negatives, from smooth 16- to 128-wide hidden states",
-        "the same",
+        "Drawing all negatives from smooth hidden states of width 16 to 128",
+        "a DPPy loop on the same pools",
         ("≥", 60, "×"),
         "hidden",
         where={"graph": CITATION_GRAPHS, "width": (16, 64, 128)},
     ),
     Target(
-        "A whole full-batch epoch (those graphs, Photo and CS): geometric mean",
+        "A whole full-batch epoch (Cora, CiteSeer, PubMed, Photo, CS): geometric mean",
         "PyG's `GCN` in a plain loop",
         ("≥", 2, "×"),
         "epoch",
@@ -78,22 +83,24 @@ TARGETS = [
         summary=geometric_mean,
     ),
     Target(
-        "The same: the worst graph",
-        "the same",
+        "A whole full-batch epoch: the worst of those graphs",
+        "PyG's `GCN` in a plain loop",
         ("≥", 1, "×"),
         "epoch",
         where={"graph": EPOCH_GRAPHS},
     ),
     Target(
-        "The same: geometric mean",
-        "that loop at its best",
+        "A whole full-batch epoch: geometric mean",
+        "PyG's `GCN` with a sparse, cached adjacency matrix",
         ("≥", 0.67, "×"),
         "epoch",
         "ratio to its best",
         where={"graph": EPOCH_GRAPHS},
         summary=geometric_mean,
     ),
-    Target("A warm `fit` on Cora, as a whole process", "a PyG script", ("≥", 1, "×"), "fit"),
+    Target(
+        "`fit` on Cora with warm caches, as a whole process", "a PyG script", ("≥", 1, "×"), "fit"
+    ),
     Target(
         "`logdet` on a GPU, n = 4 to 32, 100,000 matrices",
         "the faster of `slogdet` and `cholesky_ex`",
@@ -109,7 +116,7 @@ TARGETS = [
         where={"n": (32,)},
     ),
     Target(
-        "The same on an H100: draws a second",
+        "`sample_k_dpp` on an H100, n = 32: draws per second",
         "",
         ("≥", 10, " million"),
         "gpu_k_dpp",
@@ -118,15 +125,27 @@ TARGETS = [
         gpu="H100",
     ),
     Target(
-        "Algorithm 1: time a node at a million nodes",
-        "itself at ten thousand",
+        "The DPP over all non-neighbours: time per node, with a million nodes",
+        "the same with ten thousand nodes",
         ("≤", 3, "×"),
         "algorithm1",
     ),
     Target("The top-level `--help`", "", ("<", 0.3, " s"), "startup", "`--help` (s)"),
     Target("First-run compilation", "", ("<", 30, " s"), "startup", "compilation (s)"),
-    Target("Any feature's time at 10× the size", "itself", ("≤", 12, "×"), "growth", "time ratio"),
-    Target("Its peak memory", "itself", ("≤", 12, "×"), "growth", "memory ratio"),
+    Target(
+        "Any feature's time on 10× the input",
+        "the same on 1×",
+        ("≤", 12, "×"),
+        "growth",
+        "time ratio",
+    ),
+    Target(
+        "Any feature's peak memory on 10× the input",
+        "the same on 1×",
+        ("≤", 12, "×"),
+        "growth",
+        "memory ratio",
+    ),
 ]
 
 
