@@ -1,0 +1,7 @@
+"""Rewrites the generated parts of the documentation."""
+
+from d2gcn_pl.atomic import write_text
+from docs.generate import api, readme
+
+for page in (readme, api):
+    write_text(page.PATH, page.render())
