@@ -11,9 +11,10 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from d2gcn_pl.features.base import SPARSE_MIN_WIDTH
+
 CHUNK_VALUES = 2**22
 SPILL_BYTES = 2**31
-SPARSE_MIN_WIDTH = 128
 SPARSE_MAX_DENSITY = 0.12
 
 

@@ -8,12 +8,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from d2gcn_pl.data.edge_weights import (
-    WEIGHT_SCALING,
-    compression_notes,
-    fit_weight_scaling,
-    scale_weights,
-)
+from d2gcn_pl.data.edge_weights import WEIGHT_SCALING, scale_weights
 from d2gcn_pl.data.files.options import NO_EDGES_HINT
 from d2gcn_pl.data.matrices import as_tensor, compact, from_scipy
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
@@ -56,21 +51,15 @@ def from_data(
 
 def _with_scaled_weights(graph: Graph, schema: dict[str, Any] | None) -> Graph:
     """Weights stay as they are given, unless those in training had a heavy tail or outliers."""
-    if graph.adjacency.weight is None:
+    scaling = None if schema is None else schema.get(WEIGHT_SCALING)
+    if graph.adjacency.weight is None or (schema is not None and scaling is None):
         return graph
-    weight = graph.adjacency.weight.numpy()
-    scaling = fit_weight_scaling(weight) if schema is None else schema.get(WEIGHT_SCALING)
-    if scaling is None:
+    changes: list[str] = []
+    adjacency, scaling = scale_weights(graph.adjacency, scaling, changes)
+    if schema is None and not changes:
         return graph
-    notes = compression_notes(weight, scaling)
-    if schema is None and not notes:
-        return graph
-    return replace(
-        graph,
-        adjacency=replace(graph.adjacency, weight=torch.from_numpy(scale_weights(weight, scaling))),
-        schema={WEIGHT_SCALING: scaling},
-        notes=[*graph.notes, *notes],
-    )
+    notes = [*graph.notes, *changes]
+    return replace(graph, adjacency=adjacency, schema={WEIGHT_SCALING: scaling}, notes=notes)
 
 
 def from_fields(fields: Mapping[str, Any], split: SplitOptions) -> Graph:

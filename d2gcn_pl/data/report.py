@@ -7,17 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from d2gcn_pl.data.files.names import listing
+from d2gcn_pl.features.columns import restore_column
+from d2gcn_pl.features.notes import listing
 from d2gcn_pl.graph import UNLABELLED, Graph
 
 MAX_LISTED_CLASSES = 20
-_KINDS = {
-    "flag": "0 or 1, as it is",
-    "number": "number, standardised",
-    "skewed": "number with heavy tails, as quantiles",
-    "sparse": "number that is mostly 0, as logarithms",
-    "category": "category, one-hot",
-}
 _EDGES_A_CHUNK = 2**24
 
 
@@ -44,13 +38,9 @@ def _columns(schema: dict[str, Any]) -> list[tuple[str, str]]:
     matrix = schema.get("matrix") or {}
     numbered = [{"name": f"feature {i}"} | spec for i, spec in enumerate(matrix.get("columns", ()))]
     groups = defaultdict(list)
-    for spec in [*schema.get("columns", ()), *numbered]:
-        details = [spec["reason"]] if "reason" in spec else []
-        details += ["dates"] if spec.get("reads") == "dates" else []
-        details += [f"{len(spec['categories']):,} values"] if "categories" in spec else []
-        details += [f"{spec['missing']:,} missing"] if spec.get("missing") else []
-        detail = f" ({', '.join(details)})" if details else ""
-        groups[_KINDS.get(spec["kind"], spec["kind"])].append(spec["name"] + detail)
+    for state in [*schema.get("columns", ()), *numbered]:
+        description, details = restore_column(state).describe()
+        groups[description].append(state["name"] + (f" ({', '.join(details)})" if details else ""))
     if "block" in matrix:
         groups["sparse matrix"].append(f"{matrix['width']:,} features")
     return pairs + [(kind, listing(names, 12)) for kind, names in groups.items()]

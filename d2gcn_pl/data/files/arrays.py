@@ -8,12 +8,13 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from d2gcn_pl.data.files.expansion import MAX_RATIO
-from d2gcn_pl.data.files.names import listing
 from d2gcn_pl.data.files.options import NO_EDGES_HINT
-from d2gcn_pl.data.files.parts import Matrix, Parts
+from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.matrix import Matrix
+from d2gcn_pl.features.notes import listing
 
 MAX_FEATURES = 1_000_000
 _FREE_ROWS = 2**22  # that a stored sparse matrix may state, however few entries it has

@@ -11,13 +11,15 @@ from d2gcn_pl.data.files import ids as node_ids
 from d2gcn_pl.data.files.edges import build_adjacency, edge_columns, read_weights
 from d2gcn_pl.data.files.features import make_features
 from d2gcn_pl.data.files.labels import MASKS, find_classes, given_splits, number_labels
-from d2gcn_pl.data.files.names import key, keys, listing
+from d2gcn_pl.data.files.names import key, keys
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
 from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.notes import listing
+from d2gcn_pl.features.structural import Structure
 from d2gcn_pl.graph import UNLABELLED, Adjacency, Graph, Split
 
 SCHEMA_VERSION = 1
@@ -80,7 +82,7 @@ def build_graph(
 
     matrix = parts.matrix and node_ids.align(parts.matrix, nodes, ids, options, notes)
     parts.matrix, names = None, [name for name in names if name != label]
-    x, made = make_features(cells, names, matrix, adjacency, ids, schema, notes)
+    x, made = make_features(cells, names, matrix, Structure(adjacency, ids), schema, notes)
     if edges is None and made["structure"]:
         raise InputError(
             f"{nodes.name} has no edges to compute structural features from; add an edge list, or "

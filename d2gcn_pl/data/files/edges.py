@@ -5,18 +5,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from d2gcn_pl.data.edge_weights import (
-    WEIGHT_SCALING,
-    compression_notes,
-    fit_weight_scaling,
-    scale_weights,
-)
-from d2gcn_pl.data.files.names import is_unnamed, keys, listing, usual_names
+from d2gcn_pl.data.edge_weights import WEIGHT_SCALING, scale_weights
+from d2gcn_pl.data.files.names import is_unnamed, keys, usual_names
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
-from d2gcn_pl.data.files.scaling import Spec
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.base import State
+from d2gcn_pl.features.notes import listing
 from d2gcn_pl.graph import Adjacency
 
 _FLOAT32_RANGE = 1e-30, 1e30
@@ -74,13 +70,13 @@ def build_adjacency(
     ends: np.ndarray,
     num_nodes: int,
     weight: np.ndarray | None,
-    schema: Spec | None,
+    schema: State | None,
     notes: list[str],
-) -> tuple[Adjacency, Spec]:
+) -> tuple[Adjacency, State]:
     """Undirected, simple edges, and the part of the schema that says how weights were scaled."""
     loops = ends[0] == ends[1]
     zeros = 0 if weight is None else int(np.count_nonzero((weight == 0) & ~loops))
-    made: Spec = {"weight_unit": None}
+    made: State = {"weight_unit": None}
     weight_notes: list[str] = []
     if weight is None:
         adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes)
@@ -100,8 +96,8 @@ def build_adjacency(
 
 
 def _weighted(
-    ends: np.ndarray, num_nodes: int, weight: np.ndarray, schema: Spec | None, notes: list[str]
-) -> tuple[Adjacency, Spec]:
+    ends: np.ndarray, num_nodes: int, weight: np.ndarray, schema: State | None, notes: list[str]
+) -> tuple[Adjacency, State]:
     """Weights are divided by a unit that brings them within float32, merged, and then scaled."""
     scaling = schema.get(WEIGHT_SCALING) if schema else None
     unit = schema["weight_unit"] if schema and scaling else _unit(weight)
@@ -109,12 +105,8 @@ def _weighted(
         scaling = {"ceiling": np.inf, "power": 1.0, "factor": unit / schema["weight_unit"]}
     in_units = np.where(weight > 0, np.clip(weight / unit, *_FLOAT32_RANGE), 0)
     adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes, torch.from_numpy(in_units))
-    assert adjacency.weight is not None
-    merged = adjacency.weight.numpy()
-    scaling = scaling or fit_weight_scaling(merged)
-    notes += compression_notes(merged, scaling)
+    adjacency, scaling = scale_weights(adjacency, scaling, notes)
     notes.append("Edge weights are scaled so that their mean in training is 1.")
-    adjacency = replace(adjacency, weight=torch.from_numpy(scale_weights(merged, scaling)))
     return adjacency, {"weight_unit": unit, WEIGHT_SCALING: scaling}
 
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from d2gcn_pl.data.files.arrays import MAX_FEATURES
-from d2gcn_pl.data.files.parts import Matrix
 from d2gcn_pl.data.files.table import cleaned
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.matrix import Matrix
 
 
 def read_feature_lists(name: str, text: str) -> Matrix:

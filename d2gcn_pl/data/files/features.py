@@ -1,39 +1,35 @@
-"""The feature matrix: the node table's columns, then a matrix's, then the structural ones."""
-
-from typing import Any
+"""Assembling the feature matrix from the node table's columns, a matrix and structural features."""
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from d2gcn_pl.data.files.arrays import MAX_FEATURES
-from d2gcn_pl.data.files.columns import encode, encode_numbers
-from d2gcn_pl.data.files.coverage import check_coverage
-from d2gcn_pl.data.files.names import keys, listing, natural
+from d2gcn_pl.data.files.columns import TableColumn
+from d2gcn_pl.data.files.names import keys, natural
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import flag
-from d2gcn_pl.data.files.parts import Matrix
-from d2gcn_pl.data.files.scaling import SPARSE_SHARE, Spec, fit_sparse, scale
-from d2gcn_pl.data.files.structure import structural_features
-from d2gcn_pl.data.matrices import SPARSE_MAX_DENSITY, SPARSE_MIN_WIDTH, from_scipy
+from d2gcn_pl.data.matrices import SPARSE_MAX_DENSITY, from_scipy
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.graph import Adjacency
+from d2gcn_pl.features.base import SPARSE_MIN_WIDTH, Block, State
+from d2gcn_pl.features.columns import LeftOut, fit_column, restore_column
+from d2gcn_pl.features.matrix import Matrix, MatrixEncoder
+from d2gcn_pl.features.notes import listing
+from d2gcn_pl.features.structural import StructuralEncoder, Structure
 
 
 def make_features(
     cells: Cells,
     names: list[str],
     matrix: Matrix | None,
-    adjacency: Adjacency,
-    ids: pa.Array,
-    schema: Spec | None,
+    structure: Structure,
+    schema: State | None,
     notes: list[str],
-) -> tuple[Tensor, Spec]:
-    """``x``, and the part of the schema that says how it was made."""
-    made: Spec = {"matrix": None, "structure": None}
-    made["columns"], blocks = _column_blocks(cells, names, schema, notes)
+) -> tuple[Tensor, State]:
+    """Return ``x`` and its encoders' states. They are fitted unless ``schema`` holds them."""
+    states: State = {"matrix": None, "structure": None}
+    states["columns"], blocks = _encode_columns(cells, names, schema, notes)
     if schema and schema["matrix"] and matrix is None:
         raise InputError(
             "The model was trained with a matrix or file of features, and this graph has none; "
@@ -42,97 +38,61 @@ def make_features(
     if matrix is not None and schema and not schema["matrix"]:
         notes.append(f"Left out the features in {matrix.name}, as the model was trained without.")
     elif matrix is not None:
-        made["matrix"], more = _matrix_blocks(matrix, schema and schema["matrix"], notes)
-        blocks += more
-    wanted = not blocks if cells.options.structural is None else cells.options.structural
-    if schema["structure"] if schema else wanted:
-        made["structure"], more = structural_features(
-            adjacency, ids, schema and schema["structure"]
-        )
-        notes.append("Features are made from the edges: degrees, and where random walks lead.")
-        blocks += more
+        encoder = MatrixEncoder(schema["matrix"]) if schema else MatrixEncoder.fit(matrix, notes)
+        states["matrix"] = encoder.state
+        blocks += encoder.transform(matrix, notes)
+    wants_structure = not blocks if cells.options.structural is None else cells.options.structural
+    if schema["structure"] if schema else wants_structure:
+        state = schema["structure"] if schema else StructuralEncoder.fit(structure, notes).state
+        states["structure"] = state
+        blocks += StructuralEncoder(state).transform(structure, notes)
     if not blocks:
         raise InputError(f"The graph has no features; add some, or set {flag('structural')} true.")
-    return _joined(blocks), made
+    return _join(blocks), states
 
 
-def _column_blocks(
-    cells: Cells, names: list[str], schema: Spec | None, notes: list[str]
-) -> tuple[list[Spec], list[Any]]:
-    table, options = cells.table, cells.options
-    specs: dict[str, Any]
-    if schema:
-        specs = {spec["name"]: spec for spec in schema["columns"] if spec["kind"] != "left out"}
-        if absent := [name for name in specs if name not in table.columns]:
-            raise InputError(
-                f"{table.name} lacks the columns {listing(absent)}, which the model was trained "
-                "with; add them, or train again without them."
-            )
-    else:
-        chosen = names if options.feature_columns is None else keys(options.feature_columns)
-        if reserved := sorted(set(chosen) - set(names)):
-            raise InputError(
-                f"{table.name}: {listing(reserved)} cannot be a feature as well as the id, label "
-                f"or split; take it out of {flag('feature_columns')}."
-            )
-        specs = dict.fromkeys(sorted(set(chosen) - keys(options.ignore_columns), key=natural))
-    encoded = [encode(cells, name, spec, notes) for name, spec in specs.items()]
-    left_out = [f"{spec['name']} ({spec['reason']})" for spec, blocks in encoded if not blocks]
-    left_out += sorted(set(names) - set(specs), key=natural)
-    if left_out:
-        notes.append(f"{table.name}: made no features of {listing(left_out)}.")
-    return [spec for spec, _ in encoded], [block for _, blocks in encoded for block in blocks]
+def _encode_columns(
+    cells: Cells, names: list[str], schema: State | None, notes: list[str]
+) -> tuple[list[State], list[Block]]:
+    chosen = _trained_columns(cells, schema) if schema else _chosen_columns(cells, names)
+    states, blocks, left_out = [], [], []
+    for name, state in chosen.items():
+        column = TableColumn(cells, name, state["reads"] if state else None)
+        encoder = restore_column(state) if state else fit_column(column, notes)
+        states.append({"name": name, "reads": column.holds} | encoder.state)
+        blocks += encoder.transform(column, notes)
+        if isinstance(encoder, LeftOut):
+            left_out.append(f"{name} ({encoder.state['reason']})")
+    if left_out := left_out + sorted(set(names) - set(chosen), key=natural):
+        notes.append(f"{cells.table.name}: made no features of {listing(left_out)}.")
+    return states, blocks
 
 
-def _matrix_blocks(matrix: Matrix, spec: Spec | None, notes: list[str]) -> tuple[Spec, list[Any]]:
-    """Wide, sparse features are scaled as one block, and others a column at a time."""
-    x = matrix.values
-    if spec and x.shape[1] != spec["width"]:
-        if not matrix.open_width:
-            raise InputError(
-                f"{matrix.name} has {x.shape[1]:,} features, but the model was trained with "
-                f"{spec['width']:,}; give the same features, or train again."
-            )
-        if x.shape[1] > spec["width"]:
-            notes.append(f"{matrix.name}: left out the new indices, from {spec['width']:,} up.")
-        x.resize(x.shape[0], spec["width"])
-    rows, width = x.shape
-    filled = _rows_with_values(x)
-    # In a narrow, dense matrix, a row of zeros is a value like any other. Without a recorded
-    # share, only a matrix of nothing but zeros is refused.
-    if spec and (sp.issparse(x) or width >= SPARSE_MIN_WIDTH):
-        check_coverage(matrix.name, spec.get("filled", float(not filled)), filled, rows)
-    made: Spec = {"width": width, "filled": filled / rows}
-    as_block = sp.issparse(x) and width >= SPARSE_MIN_WIDTH and x.nnz <= SPARSE_SHARE * rows * width
-    if "block" in spec if spec else as_block:
-        x = sp.csr_array(x)
-        _check_finite(matrix, x.data, np.isfinite(x.data))
-        spec = spec or made | {"block": fit_sparse(x)}
-        return spec, [scale(spec["block"], x).astype(np.float32)]
-    x = x.tocsc() if sp.issparse(x) else x
-    specs, blocks = [], []
-    for i in range(width):
-        values = (x[:, [i]].toarray()[:, 0] if sp.issparse(x) else x[:, i]).astype(np.float64)
-        _check_finite(matrix, values, ~np.isinf(values))
-        where = f"{matrix.name}, feature {i}"
-        column, more = encode_numbers(where, values, spec["columns"][i] if spec else None)
-        specs.append(column)
-        blocks += more
-    return made | {"columns": specs}, blocks
+def _trained_columns(cells: Cells, schema: State) -> dict[str, State | None]:
+    """The columns that the model was trained with, each with its encoder's state."""
+    states = {state["name"]: state for state in schema["columns"] if not LeftOut.owns(state)}
+    if absent := [name for name in states if name not in cells.table.columns]:
+        raise InputError(
+            f"{cells.table.name} lacks the columns {listing(absent)}, which the model was trained "
+            "with; add them, or train again without them."
+        )
+    return states
 
 
-def _rows_with_values(x: Any) -> int:
-    """A node that a file of features leaves out, or gives only new indices, has a row of zeros."""
-    return int(np.count_nonzero(np.diff((x != 0).indptr) if sp.issparse(x) else x.any(axis=1)))
+def _chosen_columns(cells: Cells, names: list[str]) -> dict[str, State | None]:
+    """The columns among ``names`` that the options select, none of which has a state yet."""
+    options = cells.options
+    chosen = set(names) if options.feature_columns is None else keys(options.feature_columns)
+    if reserved := sorted(chosen - set(names)):
+        raise InputError(
+            f"{cells.table.name}: {listing(reserved)} cannot be a feature as well as the id, label "
+            f"or split; take it out of {flag('feature_columns')}."
+        )
+    return dict.fromkeys(sorted(chosen - keys(options.ignore_columns), key=natural))
 
 
-def _check_finite(matrix: Matrix, values: np.ndarray, valid: np.ndarray) -> None:
-    if not valid.all():
-        raise InputError(f"{matrix.name} holds {values[~valid][0]}; replace it with a number.")
-
-
-def _joined(blocks: list[Any]) -> Tensor:
-    """The blocks side by side: sparse if they are wide and mostly zero, and dense otherwise."""
+def _join(blocks: list[Block]) -> Tensor:
+    """Put the blocks side by side. The result is sparse if it is wide and mostly zero."""
     rows, width = blocks[0].shape[0], sum(block.shape[1] for block in blocks)
     if width > MAX_FEATURES:
         raise InputError(

@@ -18,13 +18,14 @@ from d2gcn_pl.data.files.expansion import check_archive, check_parquet, open_byt
 from d2gcn_pl.data.files.feature_lists import read_feature_lists
 from d2gcn_pl.data.files.ids import id_column
 from d2gcn_pl.data.files.locate import OTHER_FORMATS, data_files, locate, suffix
-from d2gcn_pl.data.files.names import listing
 from d2gcn_pl.data.files.objects import network_parts
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
-from d2gcn_pl.data.files.parts import Matrix, Parts
+from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.matrix import Matrix
+from d2gcn_pl.features.notes import listing
 
 MAX_DEPTH = 100  # the parsers recurse, and Python's stack holds at least this many levels
 # What the libraries raise for a damaged file; XML parsers raise a SyntaxError, and NumPy a

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from d2gcn_pl.data.files.lookup import places
-from d2gcn_pl.data.files.names import is_unnamed, listing
+from d2gcn_pl.data.files.names import is_unnamed
 from d2gcn_pl.data.files.options import FileOptions, flag
-from d2gcn_pl.data.files.parts import Matrix
 from d2gcn_pl.data.files.table import Table, as_text, is_empty
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.matrix import Matrix
+from d2gcn_pl.features.notes import listing
 
 
 def id_column(nodes: Table, options: FileOptions) -> str:

@@ -1,18 +1,16 @@
 """The classes, and the split."""
 
-import re
-import unicodedata
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from d2gcn_pl.data.files.names import listing, natural
+from d2gcn_pl.data.files.names import natural
 from d2gcn_pl.data.files.numbers import MISSING, Cells
 from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.notes import listing, note_lookalikes
 from d2gcn_pl.graph import MAX_CLASSES, UNLABELLED, Split
 
 SPLIT_WORDS: dict[Split, list[str]] = {
@@ -42,16 +40,6 @@ def find_classes(cells: Cells, name: str, notes: list[str]) -> list[str]:
         )
     note_lookalikes(name, classes, notes)
     return classes
-
-
-def note_lookalikes(name: str, values: list[str], notes: list[str]) -> None:
-    """Point out values that differ only as slips of typing do, such as ``Cat`` and ``cat.``."""
-    seen: dict[str, str] = {}
-    for value in values:
-        folded = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", value).casefold())
-        if (other := seen.setdefault(folded, value)) != value:
-            notes.append(f"Column {name} has both {other!r} and {value!r}, which count as two.")
-            return
 
 
 def number_labels(cells: Cells, name: str | None, classes: list[str], notes: list[str]) -> Tensor:

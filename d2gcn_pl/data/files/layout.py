@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from d2gcn_pl.data.files.names import header_words, key, listing
+from d2gcn_pl.data.files.names import header_words, key
 from d2gcn_pl.data.files.numbers import MISSING, NUMERIC
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.notes import listing
 
 SAMPLE_ROWS = 200
 _TITLE_ROWS = 20

@@ -51,10 +51,3 @@ def natural(name: str) -> list[tuple[int, str]]:
     """A sort key that puts ``f2`` before ``f10``."""
     pieces = re.split("([0-9]+)", name)
     return [(len(piece) if i % 2 else 0, piece) for i, piece in enumerate(pieces)]
-
-
-def listing(names: Iterable[str], most: int = 8) -> str:
-    """Names for a message, cut short if there are many."""
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

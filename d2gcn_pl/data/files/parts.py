@@ -1,21 +1,9 @@
 """What every reader hands on."""
 
 from dataclasses import dataclass, field
-from typing import Any
-
-import pyarrow as pa
 
 from d2gcn_pl.data.files.table import Table
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """Features that come as one block, with a row a node."""
-
-    name: str
-    values: Any  # a NumPy array or a SciPy CSR array
-    ids: pa.ChunkedArray | None = None  # each row's node, if the source says
-    open_width: bool = False  # whether the width is only that of the highest index seen
+from d2gcn_pl.features.matrix import Matrix
 
 
 @dataclass

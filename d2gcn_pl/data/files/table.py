@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from d2gcn_pl.data.files.names import USUAL, is_unnamed, key, listing
+from d2gcn_pl.data.files.names import USUAL, is_unnamed, key
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.notes import listing
 
 MAX_TEXT_BYTES = 2**31 - 1  # Arrow's, for one array
 

@@ -13,10 +13,11 @@ from openpyxl.utils import get_column_letter
 
 from d2gcn_pl.data.files.expansion import FREE_BYTES, check_archive, check_expansion
 from d2gcn_pl.data.files.layout import SAMPLE_ROWS, Row, find_layout, is_comment, names_columns
-from d2gcn_pl.data.files.names import key, listing
+from d2gcn_pl.data.files.names import key
 from d2gcn_pl.data.files.options import FileOptions
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.notes import listing
 
 MAX_ROWS = 2**20  # Excel's own limit
 MAX_CELLS = 50_000_000  # in the rows that hold anything, empty cells included
