@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from d2gcn_pl.data.files.lookup import places
 from d2gcn_pl.data.files.names import is_unnamed
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.data.files.table import Table, as_text, is_empty
@@ -80,15 +79,18 @@ def nodes_of_edges(edges: Table, ends: list[str], matrix: Matrix | None) -> Tabl
 
 
 def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -> np.ndarray:
-    """``[2, E]`` node numbers."""
-    numbers = np.empty((2, len(edges)), np.int32)
+    """Turn the ids in the columns ``ends`` into node numbers, of shape ``[2, E]``."""
+    # Both ends are looked up in one call, because each call builds a hash table of all the ids.
+    source, target = (edges.columns[end] for end in ends)
+    if source.type == target.type and pa.types.is_integer(source.type):
+        both = pa.chunked_array(source.chunks + target.chunks, source.type)
+        distinct = pa.chunked_array([both.unique()])  # only these need to be turned into text
+        numbers = _positions(as_text(distinct), ids)[_positions(both, distinct)]
+    else:
+        chunks = [chunk for end in ends for chunk in edges.text(end).chunks]
+        numbers = _positions(pa.chunked_array(chunks, pa.string()), ids)
+    numbers = numbers.reshape(2, len(edges))
     for row, end in zip(numbers, ends, strict=True):
-        column = edges.columns[end]
-        if pa.types.is_integer(column.type):  # far fewer to turn into text
-            distinct = pa.chunked_array([column.unique()])
-            row[:] = places(as_text(distinct), ids)[pc.index_in(column, distinct).to_numpy()]
-        else:
-            row[:] = places(edges.text(end), ids)
         if (unknown := row < 0).any():
             edges.refuse(
                 end,
@@ -97,6 +99,11 @@ def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -
                 "007, 7 and 7.0 differ)",
             )
     return numbers
+
+
+def _positions(values: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """The int32 position of each value in ``among``, or -1 if it is not there."""
+    return np.require(pc.index_in(values, among).fill_null(-1).to_numpy(), requirements="W")
 
 
 def align(
@@ -113,7 +120,7 @@ def align(
     if not pc.all(known := pc.is_in(matrix.ids, ids)).as_py():
         problem = f"is not an id in {nodes.name}; add the node or remove its features"
         listed.refuse("id", pc.invert(known), problem)
-    rows = places(pa.chunked_array([ids]), matrix.ids.combine_chunks())
+    rows = _positions(ids, matrix.ids)
     if unlisted := np.count_nonzero(rows < 0):
         notes.append(f"{matrix.name} does not list {unlisted:,} nodes; they get zeros.")
         values = sp.vstack([values, sp.csr_array((1, values.shape[1]))], format="csr")
