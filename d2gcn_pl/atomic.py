@@ -1,8 +1,8 @@
-"""Writes that either finish or leave the old file or folder as it was.
+"""Atomic writes, which either finish or leave the old file or folder as it was.
 
 A write to ``NAME`` uses up to three hidden paths beside it, which share a random tag:
 
-- ``.writing-TAG-NAME`` is locked while the writer lives. The system unlocks it if that is killed.
+- ``.writing-TAG-NAME`` is locked while the writer runs. The OS unlocks it if the writer is killed.
 - ``.partial-TAG-NAME`` is the new content.
 - ``.replaced-TAG-NAME`` is the old folder, while the new one takes its place.
 """
@@ -25,7 +25,7 @@ _active: set["_Write"] = set()
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, and move the file or folder made there to ``path`` on success."""
+    """Yield a temporary path, and on success move the file or folder made there to ``path``."""
     with _writing(path) as write:
         yield write.partial
         is_folder = write.partial.is_dir()
@@ -39,7 +39,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
-    """Yield an empty folder in ``parent``, which is removed as a partial write is."""
+    """Yield an empty temporary folder in ``parent``, which is cleaned up like a partial write."""
     with _writing(parent / "scratch") as write:
         write.partial.mkdir()
         yield write.partial
@@ -52,14 +52,14 @@ def write_text(path: Path, text: str) -> None:
 
 
 def recover(folder: Path) -> None:
-    """Remove what killed writers left in ``folder``, and put back what they had moved aside."""
+    """Remove what killed writers left in ``folder``, and restore folders they had moved aside."""
     try:
         names = [path.name for path in folder.iterdir()]
     except (OSError, ValueError):
         return
     for tag, name in {match.groups() for match in map(_HIDDEN.fullmatch, names) if match}:
         write = _Write(folder / name, tag)
-        with suppress(OSError):  # the writer lives, or nobody can tell
+        with suppress(OSError):  # the writer is still running, or locks do not work here
             write.lock.acquire(blocking=False)
             write.close()
 
@@ -74,7 +74,7 @@ class _Write:
         self.lock = FileLock(self.writing, fallback_to_soft=False)
 
     def close(self) -> None:
-        """Leave only ``path``, wherever the write stopped. This may itself be cut short."""
+        """Remove the hidden paths, wherever the write stopped. This is safe to interrupt."""
         with suppress(OSError):
             _remove(self.partial)
             if self.replaced.exists():
@@ -109,19 +109,19 @@ def _writing(path: Path) -> Iterator[_Write]:
 
 
 def _claim(write: _Write) -> bool:
-    """Take the lock. This fails if another process found it just before, and took it for stale."""
+    """Take the lock. This fails if another process has just mistaken it for a stale one."""
     try:
         write.lock.acquire(blocking=False)
     except Timeout:
         return False
-    except OSError:  # no locks here; any other fault recurs in the write
+    except OSError:  # locks do not work here; any other error will recur in the write
         return True
     return write.writing.exists()
 
 
 @contextmanager
 def _closing_on_sigterm() -> Iterator[None]:
-    """By default SIGTERM runs no ``finally`` block. A handler that is set already stays."""
+    """Clean up on SIGTERM, which by default skips ``finally`` blocks, unless it has a handler."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield

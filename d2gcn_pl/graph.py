@@ -1,4 +1,4 @@
-"""The one graph type, validated once on the way in."""
+"""The graph type that the whole package uses. It is validated once, when it is loaded."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,7 +27,7 @@ class DrawnSplits(dict[Split, Tensor]):
 
 @dataclass(frozen=True, eq=False)
 class Adjacency:
-    """A list of other nodes for each node, in CSR form: its neighbours, or its negatives.
+    """For each node, a list of other nodes in CSR form: its neighbours, or its negatives.
 
     Neighbour lists are symmetric and sorted, with no repeats and no self-loops.
     """
@@ -38,9 +38,10 @@ class Adjacency:
 
     @classmethod
     def from_edges(cls, edge_index: Tensor, num_nodes: int, weight: Tensor | None = None) -> Self:
-        """Neighbour lists from ``[2, E]`` edges, made undirected and simple.
+        """Build neighbour lists from ``[2, E]`` edges, made undirected and free of self-loops.
 
-        The weights of repeated edges add up; of two directions, the heavier counts.
+        The weights of repeated edges are summed. If an edge is listed in both directions, the
+        larger of the two weights is kept.
         """
         _check_edges(edge_index, num_nodes, weight)
         source, target = edge_index.cpu().numpy().astype(np.int32, copy=False)
@@ -66,7 +67,7 @@ class Adjacency:
 
     @cached_property
     def scale(self) -> Tensor:
-        """``1 / √d`` of each node, where d counts the edges' weights and a self-loop."""
+        """``1 / √d`` for each node, where d is its weighted degree plus 1 for a self-loop."""
         if self.weight is None:
             return (self.degree + 1).float().rsqrt()
         return (torch.segment_reduce(self.weight, "sum", offsets=self.indptr) + 1).rsqrt()
@@ -77,7 +78,7 @@ class Adjacency:
         return sp.csr_array((values, self.indices.numpy(), indptr.numpy()), (self.num_nodes,) * 2)
 
     def edge_index(self) -> Tensor:
-        """``[2, E]``: row 0 is the listed node, and row 1 the node whose list it is on."""
+        """The edges as ``[2, E]``, each running from a listed node to the owner of the list."""
         return torch.stack([self.indices.long(), torch.repeat_interleave(self.degree)])
 
 
@@ -85,7 +86,7 @@ class Adjacency:
 class Graph:
     """An undirected graph with features, labels and a split, on the CPU.
 
-    Sources call :meth:`validated` on what they build; everything downstream trusts it.
+    Code that builds a graph calls :meth:`validated` on it, and later code does not check it again.
     """
 
     adjacency: Adjacency
@@ -94,8 +95,8 @@ class Graph:
     splits: dict[Split, Tensor]  # sorted int64 node numbers for each of the three
     class_names: list[str]
     ids: Any = None  # the user's ids as a NumPy or Arrow array [N]; None means 0 to N - 1
-    schema: dict[str, Any] = field(default_factory=dict)  # how x was made, as plain data
-    notes: list[str] = field(default_factory=list)  # what reading did to the user's data
+    schema: dict[str, Any] = field(default_factory=dict)  # the encoders' states, as plain data
+    notes: list[str] = field(default_factory=list)  # what the reader changed or left out
     store: Path | None = field(default=None, init=False)  # set when mapped from a store
 
     @property
@@ -112,7 +113,7 @@ class Graph:
 
     @cached_property
     def nonnegative(self) -> bool:
-        """Whether no feature is below zero. A store knows without a scan."""
+        """Whether no feature is below zero. A store records this, so it needs no scan."""
         return Features(self.x).nonnegative
 
     @cached_property
@@ -126,7 +127,7 @@ class Graph:
 
     @cached_property
     def checksum(self) -> int:
-        """A hash of every edge, feature, label and id. A store knows it without a scan."""
+        """A hash of every edge, feature, label and id. A store records it, so it needs no scan."""
         x, lists = self.x, self.adjacency
         features = [x.crow_indices(), x.col_indices(), x.values()] if x.is_sparse_csr else [x]
         edges = lists.indptr, lists.indices, lists.weight
@@ -134,19 +135,19 @@ class Graph:
 
     @cached_property
     def fingerprint(self) -> int:
-        """A 63-bit hash of all but the notes: it changes whenever a model would see a change."""
+        """A 63-bit hash of everything but the notes, which changes if a model's input does."""
         description = self.checksum, list(self.x.shape), self.class_names, self.schema
         return hash_all(description, map(self.splits.get, SPLITS))
 
     def with_splits(self, splits: dict[Split, Tensor]) -> Self:
-        """The same graph split in another way. Its other arrays stay those of its store."""
+        """Return the same graph with another split. Its other arrays still come from its store."""
         graph = replace(self, splits=splits)
         kept = vars(self).keys() & {"store", "nonnegative", "keys", "checksum"}
         vars(graph).update({name: vars(self)[name] for name in kept})
         return graph
 
     def validated(self) -> Self:
-        """Return the graph, or raise :class:`InputError` for its first fault."""
+        """Return the graph, or raise :class:`InputError` for the first problem found in it."""
         check_features(self.x, self.num_nodes)
         if self.y.shape != (self.num_nodes,):
             raise InputError(
@@ -217,7 +218,9 @@ def _check_edges(edge_index: Tensor, num_nodes: int, weight: Tensor | None) -> N
     if weight is None:
         return
     if weight.shape != edge_index.shape[1:]:
-        raise InputError(f"The edge weights have shape {list(weight.shape)}; give one an edge.")
+        raise InputError(
+            f"The edge weights have shape {list(weight.shape)}; give one for each edge."
+        )
     if (edge := _first(~weight.isfinite() | (weight < 0))) is not None:
         raise InputError(
             f"Edge {edge} has weight {float(weight[edge])}; give a finite weight of 0 or more."

@@ -14,7 +14,7 @@ _VALUES_AT_ONCE = 2**18
 
 
 def hash_all(description: Any, arrays: Iterable[Tensor | None]) -> int:
-    """A 63-bit hash of plain data, and of the type, shape and every value of dense arrays."""
+    """Hash plain data, and the type, shape and values of dense arrays, into 63 bits."""
     description = json.loads(json.dumps(description, default=str))  # as a store would hold it
     digest = xxhash.xxh3_64(json.dumps(description, sort_keys=True).encode())
     for array in arrays:
@@ -51,7 +51,7 @@ def hash_ids(ids: Any) -> Tensor:
 
 
 def mix(words: np.ndarray) -> np.ndarray:
-    """Scramble each uint64, one to one, with the output function of SplitMix64."""
+    """Scramble each uint64 with the output function of SplitMix64, which is a bijection."""
     words = words + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words ^= words >> np.uint64(shift)

@@ -1,1 +1,1 @@
-"""Graphs from every source, and the LightningDataModule that serves them."""
+"""Reading graphs from files, public data sets, the generator, stores and Python objects."""

@@ -1,7 +1,8 @@
-"""Converted graphs, kept as stores so that the next load takes milliseconds.
+"""The cache, which keeps converted graphs as stores so that the next load takes milliseconds.
 
-An entry's folder is named ``<recipe>-<state>``: digests of what was asked for, and of the files
-and code that made it. A change to either gives a new name, so an entry is never out of date.
+An entry's folder is named ``<recipe>-<state>``. The recipe is a hash of the settings, and the state
+is a hash of the input files and of this package's code. A change to either gives a new name, so an
+entry is never out of date.
 """
 
 import hashlib
@@ -32,13 +33,13 @@ log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
-    """Where converted graphs lie: under ``$D2GCN_CACHE``, or the user's cache folder."""
+    """The folder of converted graphs, under ``$D2GCN_CACHE`` or the user's cache folder."""
     base = os.environ.get("D2GCN_CACHE") or platformdirs.user_cache_dir("d2gcn_pl")
     return Path(base).expanduser() / "graphs"
 
 
 def cached(build: Callable[[], Graph], recipe: Any, files: Iterable[Path]) -> Graph:
-    """The graph that ``build`` makes, built at most once however many processes ask.
+    """Return the graph that ``build`` makes, building it once however many processes ask.
 
     Args:
         build: Makes the graph.
@@ -77,7 +78,7 @@ def _digest(value: Any) -> str:
 
 @cache
 def _code_digest() -> str:
-    """Of all the source of both packages, since any part of it may help to read a graph."""
+    """Hash all the source of both packages, since any part of it may help to read a graph."""
     folders = [Path(str(resources.files(name))) for name in ("d2gcn_pl", "d2gcn_kernels")]
     sources = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
     contents = (path.read_bytes() for path in sources if path.is_file())
@@ -97,12 +98,12 @@ def _open(entry: Path) -> Graph:
 
 
 def _lock(entry: Path) -> FileLock:
-    """One of 256 locks, by the recipe's first two digits, so that lock files never pile up."""
+    """One of 256 locks, chosen by the recipe's first digits so that lock files never pile up."""
     return FileLock(entry.parent / ".locks" / entry.name[:2])
 
 
 def _make_room(new: Path) -> None:
-    """Delete the recipe's older entries, and the least recently used."""
+    """Delete older entries of the same recipe, and the least recently used beyond the limits."""
     usage = []
     for path in new.parent.iterdir():
         if not (match := ENTRY.fullmatch(path.name)):

@@ -1,4 +1,4 @@
-"""Feature matrices: choosing their layout, and working through them a few rows at a time."""
+"""Choosing between dense and sparse feature matrices, and processing them in chunks of rows."""
 
 import tempfile
 import warnings
@@ -19,14 +19,14 @@ SPARSE_MAX_DENSITY = 0.12
 
 
 def as_tensor(array: Any) -> Tensor:
-    """A CPU tensor on the memory of ``array``, which may be a read-only memory map."""
+    """A CPU tensor that shares the memory of ``array``, which may be a read-only memory map."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.as_tensor(array).detach().cpu()
 
 
 def csr_tensor(indptr: Tensor, indices: Tensor, values: Tensor, shape: Iterable[int]) -> Tensor:
-    """A CSR tensor on the memory of its parts, which must be sound."""
+    """A CSR tensor that shares the memory of its parts. They are not checked."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
         warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly disabled")
@@ -55,7 +55,7 @@ def to_scipy(x: Tensor) -> sp.csr_array:
 
 
 def compact(x: Tensor) -> Tensor:
-    """A matrix as CSR if it is wide and mostly zeros, and otherwise as dense floats."""
+    """Convert a matrix to CSR if it is wide and mostly zeros, and otherwise to dense floats."""
     room = SPARSE_MAX_DENSITY * x.shape[0] * x.shape[1] if x.shape[1] >= SPARSE_MIN_WIDTH else -1
     if x.layout != torch.strided:
         x = from_scipy(to_scipy(x))
@@ -71,7 +71,7 @@ def compact(x: Tensor) -> Tensor:
 
 
 def row_chunks(x: Tensor, rows: Tensor | None = None) -> Iterator[Tensor]:
-    """The rows of dense ``x``, or those numbered in ``rows``, a few megabytes at a time."""
+    """Iterate over the rows of dense ``x``, or those in ``rows``, a few megabytes at a time."""
     step = max(1, CHUNK_VALUES // max(1, x.shape[1:].numel()))
     if rows is None:
         return iter(x.split(step))
@@ -79,7 +79,7 @@ def row_chunks(x: Tensor, rows: Tensor | None = None) -> Iterator[Tensor]:
 
 
 def join_rows(chunks: Iterator[Tensor], num_rows: int) -> Tensor:
-    """Stack chunks of rows. A large result lies in a mapped temporary file, not in memory."""
+    """Stack chunks of rows. A large result is kept in a memory-mapped temporary file."""
     first = next(chunks).contiguous()
     shape = num_rows, first.shape[1]
     if num_rows * first[0].nbytes <= SPILL_BYTES:

@@ -1,4 +1,4 @@
-"""Telling a data set's name from a path."""
+"""Deciding whether ``--data.graph`` is the name of a data set or a path."""
 
 import difflib
 import re
@@ -9,7 +9,7 @@ from d2gcn_pl.errors import InputError
 
 SYNTHETIC = "synthetic"
 _DOWNLOADED = {"raw", "processed", "split", "mapping", "RELEASE_v1.txt"}  # by PyG or OGB
-_RUN_FILE = re.compile(  # a name of digits is a folder of TensorBoard's projector
+_RUN_FILE = re.compile(  # TensorBoard's projector names its folders with digits
     r"checkpoints|(config|hparams)\.yaml|(inputs|metrics)\.json|events\..*|projector_.*|\d{5,}"
 )
 
@@ -20,7 +20,7 @@ def is_name(given: str) -> bool:
 
 
 def unambiguous(given: str) -> str:
-    """A name, respelled if need be so that no file of the user's has it. A path stays as it is."""
+    """Respell a data set's name if the user has a file of that name. A path is left as it is."""
     if not is_name(given) or not _may_be_own_graph(Path(given)):
         return given
     spellings = given.title(), given.lower(), given.upper(), f"{given}_"
@@ -41,7 +41,7 @@ def check_unambiguous(name: str) -> None:
 
 
 def not_found(given: str) -> InputError:
-    """The error for what is neither a name nor a path."""
+    """Make the error for a value that is neither a data set's name nor an existing path."""
     names = {catalogue.fold(named.name): named.name for named in catalogue.NAMED_SETS}
     names[SYNTHETIC] = SYNTHETIC
     close = [names[key] for key in difflib.get_close_matches(catalogue.fold(given), names)]
@@ -52,7 +52,7 @@ def not_found(given: str) -> InputError:
 
 
 def _may_be_own_graph(path: Path) -> bool:
-    """Anything may be, except an empty folder, a run's or sweep's, and a copy of a public set."""
+    """Whether a path exists and is not an empty, run or sweep folder, or a public data set."""
     if not path.is_dir():
         return path.exists()
     entries = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}

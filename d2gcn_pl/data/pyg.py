@@ -1,4 +1,4 @@
-"""Graphs given as PyG gives them: ``x``, ``edge_index``, ``y`` and masks."""
+"""Reading graphs in PyG's layout: ``x``, ``edge_index``, ``y`` and masks."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,7 +27,8 @@ def from_data(
 ) -> Graph:
     """Read a PyG ``Data``, or a data set that holds one, without changing it.
 
-    Given the ``schema`` of a graph that was trained on, edge weights are treated as they were then.
+    If ``schema`` is that of a model's training graph, edge weights are scaled as they were in
+    training. Unless ``needs_edges`` is true, ``edge_index`` may be absent.
     """
     from torch_geometric.data import Data, Dataset
     from torch_geometric.utils import to_edge_index
@@ -50,7 +51,7 @@ def from_data(
 
 
 def _with_scaled_weights(graph: Graph, schema: dict[str, Any] | None) -> Graph:
-    """Weights stay as they are given, unless those in training had a heavy tail or outliers."""
+    """Scale the edge weights only if those in training had a heavy tail or outliers."""
     scaling = None if schema is None else schema.get(WEIGHT_SCALING)
     if graph.adjacency.weight is None or (schema is not None and scaling is None):
         return graph

@@ -1,10 +1,9 @@
-"""What ``inspect`` says about a graph."""
+"""The description of a graph that ``inspect`` prints."""
 
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from d2gcn_pl.features.columns import restore_column
@@ -16,7 +15,7 @@ _EDGES_A_CHUNK = 2**24
 
 
 def describe(graph: Graph) -> str:
-    """What was read, how its columns were understood, and the graph's shape and classes."""
+    """Describe what was read, how its columns were encoded, and the graph's size and classes."""
     sections = {
         "Reading": graph.notes,
         "Columns": _aligned(_columns(graph.schema)),
@@ -49,10 +48,8 @@ def _columns(schema: dict[str, Any]) -> list[tuple[str, str]]:
 def _shape(graph: Graph) -> list[tuple[str, str]]:
     adjacency, n = graph.adjacency, graph.num_nodes
     degree, indices = adjacency.degree.numpy(), adjacency.indices.numpy()
-    links = sp.csr_array(
-        (np.broadcast_to(1.0, len(indices)), indices, adjacency.indptr.numpy()), (n, n)
-    )
-    # The edges go both ways, so strong components are the components, and need no transpose.
+    links = adjacency.to_scipy(np.broadcast_to(1.0, len(indices)))
+    # On an undirected graph, strong components are the same as weak ones but need no transpose.
     count, component = connected_components(links, connection="strong")
     largest = np.bincount(component).max()
     storage = "dense"
@@ -96,7 +93,7 @@ def _classes(graph: Graph) -> list[str]:
 
 
 def _homophily(graph: Graph) -> list[str]:
-    """The share of edges within a class, beside what edges wired at random would give."""
+    """Report the fraction of edges within a class, and the fraction that random edges give."""
     y, indptr = graph.y.numpy(), graph.adjacency.indptr.numpy()
     same, ends = 0, np.zeros(graph.num_classes, np.int64)
     for start in range(0, indptr[-1], _EDGES_A_CHUNK):
@@ -109,6 +106,6 @@ def _homophily(graph: Graph) -> list[str]:
     if not (total := ends.sum()):
         return []
     return [
-        f"Homophily: {same / total:.1%} of the edges between labelled nodes join one class "
+        f"Homophily: {same / total:.1%} of the edges between labelled nodes are within a class "
         f"({np.square(ends / total).sum():.1%} by chance)."
     ]

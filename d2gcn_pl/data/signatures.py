@@ -1,4 +1,4 @@
-"""Hashes by which a node can be recognised. Checkpoints hold them, so they must never change."""
+"""Hashes that recognise a node in a later graph. Checkpoints hold them, so they never change."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _MAX_SERIAL_GAP = 10
 
 
 def node_keys(keys: Tensor | None, num_nodes: int) -> np.ndarray:
-    """The keys of a graph's ids, where a graph without ids has the ids 0 to N - 1."""
+    """Return the hashes of a graph's ids. A graph without ids counts as having 0 to N - 1."""
     return (hash_ids(np.arange(num_nodes)) if keys is None else keys).numpy(force=True)
 
 
@@ -44,10 +44,10 @@ def one_hot_hashes(num_features: int) -> np.ndarray:
 
 
 def traits(graph: Graph, rows: np.ndarray, nodes: np.ndarray) -> Iterator[np.ndarray]:
-    """Three weaker hashes of ``nodes``, each of which outlasts a change that the others do not.
+    """Yield three weaker hashes of ``nodes``, each of which survives a different kind of change.
 
-    They are of which features lie above the node's mean, of its neighbours' degrees, and of its
-    neighbours' ``rows``.
+    The first hashes which features lie above the node's own mean, the second hashes its neighbours'
+    degrees, and the third hashes its neighbours' entries in ``rows``.
     """
     yield _hash_rows(graph.x, nodes, above_mean=True)
     for values in (graph.adjacency.degree.numpy(), rows):
@@ -77,7 +77,7 @@ def _factors(num_features: int) -> np.ndarray:
 
 
 def _words(values: np.ndarray) -> np.ndarray:
-    """The bits of each value as a float32, stirred so that the low ones vary. Zero gives 0."""
+    """The bits of each value as a float32, mixed so that the low bits vary. Zero gives 0."""
     bits = np.add(values, 0, dtype=np.float32).view(np.uint32)  # which turns -0 into 0
     bits ^= bits >> 23
     return bits.astype(np.uint64)

@@ -1,4 +1,4 @@
-"""Where a graph comes from: a name, the generator, a store, a user's files or a Python object."""
+"""Loading a graph from a data set's name, the generator, a store, files or a Python object."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ from d2gcn_pl.data.synthetic import SyntheticOptions, generate
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 
-MIN_CACHED_VALUES = 2**22  # a smaller synthetic graph is generated in a blink
+MIN_CACHED_VALUES = 2**22  # a smaller synthetic graph is faster to generate than to cache
 
 Schema = dict[str, Any]
 log = logging.getLogger(__name__)
@@ -32,13 +32,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Source:
-    """A graph, and how to prepare it.
+    """Where a graph comes from, and how to prepare it.
 
     Args:
         graph: A data set's name, "synthetic", a store, or a folder or file of your own. From
             Python, also a PyG Data, a Graph, a networkx graph, a SciPy matrix or data frames.
-        root: The folder of named data sets, each in <Name>/raw. It may be read-only once they
-            are there. The default is a folder in the user's data directory.
+        root: The folder that holds named data sets, each in <Name>/raw. It may be read-only once
+            they exist. The default is a folder in the user's data directory.
         largest_component: Keep only the largest connected component.
         normalize_features: Scale each node's features so that their absolute values sum to 1.
             The default is to do so for Cora, CiteSeer and PubMed only.
@@ -57,7 +57,7 @@ class Source:
 
     @classmethod
     def from_settings(cls, data: Mapping[str, Any]) -> Self:
-        """From a config's ``data`` section, in which the groups of options may be mappings."""
+        """Build from a config's ``data`` section, in which groups of options may be mappings."""
         given = {each.name: data[each.name] for each in fields(cls) if each.name in data}
         groups = {"split": SplitOptions, "synthetic": SyntheticOptions, "files": FileOptions}
         for name, kind in groups.items():
@@ -70,7 +70,7 @@ class Source:
         return cls(**given)
 
     def settings(self) -> dict[str, Any]:
-        """The same as plain data, with a path made absolute. A graph object is left out."""
+        """Return the settings as plain data, with an absolute path and without a graph object."""
         graph = self.graph if isinstance(self.graph, str) else None
         if graph and not is_name(graph):
             graph = str(Path(graph).expanduser().absolute())
@@ -156,18 +156,18 @@ def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:
     normalized = made.pop(transforms.NORMALIZED, False)
     if normalized and source.normalize_features is False:
         raise InputError(
-            f"The store {path} holds normalised features, but plain ones are asked for; convert "
+            f"The store {path} holds normalised features, but normalize_features is false; convert "
             "the graph again without normalize_features."
         )
     if schema and made and made != json.loads(json.dumps(schema)):
         raise InputError(
-            f"The features in the store {path} were not made as the model's were; give the "
+            f"The features in the store {path} were not encoded as in training; give the "
             "graph's own files instead."
         )
     weighted = schema is not None and graph.adjacency.weight is not None
     if weighted and made.get(WEIGHT_SCALING) != (schema or {}).get(WEIGHT_SCALING):
         raise InputError(
-            f"The edge weights in the store {path} were not scaled as the model's were; give the "
+            f"The edge weights in the store {path} were not scaled as in training; give the "
             "graph that the store was made from instead."
         )
     if source.largest_component or (source.normalize_features and not normalized):
@@ -183,7 +183,7 @@ def _read_object(source: Source, schema: Schema | None, needs_edges: bool) -> Gr
         _warn_unused(source, "a graph object", "files")
     if isinstance(given, Graph):
         source.split.for_own_split().pick(1)
-        # A copy has no cached hashes, which an edit in place would have outdated.
+        # Copying drops the cached hashes, which are stale if the graph was edited in place.
         return given if given.store else _compacted(replace(given).validated())
     if is_pyg:
         return from_data(given, source.split, schema, needs_edges)
@@ -193,7 +193,7 @@ def _read_object(source: Source, schema: Schema | None, needs_edges: bool) -> Gr
 
 
 def _warn_unused(source: Source, kind: str, *groups: str) -> None:
-    """Name the settings that were changed in ``groups``, which this kind of graph ignores."""
+    """Warn about changed settings in ``groups``, which this kind of graph ignores."""
     changed = [
         f"data.{group}.{key}"
         for group in groups

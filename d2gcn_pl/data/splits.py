@@ -1,4 +1,4 @@
-"""Training, validation and test nodes for graphs that bring no split."""
+"""Random training, validation and test splits, for graphs that have no split of their own."""
 
 import logging
 from dataclasses import dataclass
@@ -18,11 +18,11 @@ class SplitOptions:
     """How the labelled nodes are split. A graph that has a split of its own keeps it.
 
     Args:
-        train: The share of each class to train on.
-        val: The share of each class to validate on. The rest is for testing.
-        seed: The seed of the split.
-        index: Which split to take, where a graph has several of its own.
-        per_class: Train on this many nodes of each class, in place of the share. This split is
+        train: The fraction of each class to train on.
+        val: The fraction of each class to validate on. The rest is for testing.
+        seed: The random seed of the split, which is independent of the run's seed.
+        index: Which split to use, counting from 0, if a graph has several of its own.
+        per_class: Train on this many nodes of each class, instead of a fraction. This split is
             drawn even for a graph that has its own.
     """
 
@@ -45,19 +45,19 @@ class SplitOptions:
                 )
         elif not (self.train > 0 and self.train + self.val <= 1 + 1e-9):
             raise InputError(
-                f"split.train is {self.train} and split.val is {self.val}; give a training share "
-                "above 0, and shares that add up to 1 at most."
+                f"split.train is {self.train} and split.val is {self.val}; give a training "
+                "fraction above 0, and fractions that add up to at most 1."
             )
 
     def for_own_split(self) -> "SplitOptions":
-        """The options that apply to a graph with its own split, warning of any that do not."""
+        """Keep the options that apply to a graph with its own split, and warn about the others."""
         applied = SplitOptions(index=self.index)
         if applied != self:
             log.warning("The graph keeps its own split; split.train, val and seed do not apply.")
         return applied
 
     def pick(self, available: int) -> int:
-        """``index``, checked against the number of splits that a graph has."""
+        """Return ``index``, after checking it against the number of splits that a graph has."""
         if self.index >= available:
             remedy = f"use 0 to {available - 1}" if available > 1 else "leave it at 0"
             raise InputError(

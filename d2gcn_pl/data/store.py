@@ -1,4 +1,4 @@
-"""The store: a graph as a folder of memory-mapped arrays. docs/datasets.md gives the format."""
+"""The store: a graph saved as a folder of memory-mapped arrays. See docs/datasets.md."""
 
 import errno
 import json
@@ -27,12 +27,12 @@ BLOCK_BYTES = 2**16
 
 
 def is_store(folder: Path) -> bool:
-    """Whether ``folder`` claims to be a store, whole or not."""
+    """Whether ``folder`` has a store's manifest. The store may still be damaged."""
     return (folder / MANIFEST).is_file()
 
 
 def write_store(graph: Graph, folder: str | Path, half: bool = False) -> None:
-    """Write ``graph`` to ``folder``, which appears whole or not at all.
+    """Write ``graph`` to ``folder`` atomically, so that a partial store never appears.
 
     Args:
         graph: The graph. Its features are read in chunks, so they may exceed memory.
@@ -99,7 +99,7 @@ def _write_files(graph: Graph, folder: Path, half: bool) -> None:
             np.save(folder / f"{name}.npy", array.numpy())
     if graph.ids is not None:
         _write_ids(graph.ids, folder)
-    # With the files dated a little back, an edit shows even on a file system with a coarse clock.
+    # Backdating the files makes a later edit show even on a file system with a coarse clock.
     written = int(time.time()) // 2 * 2 - 2
     for path in folder.iterdir():
         with suppress(OSError):
@@ -145,7 +145,7 @@ def _write_ids(ids: Any, folder: Path) -> None:
 
 
 def _signature(path: Path) -> dict[str, int]:
-    """A file's size, and a checksum of evenly spaced blocks: of every byte, up to 1 MiB."""
+    """A file's size and a checksum of evenly spaced blocks, which cover a file of up to 1 MiB."""
     size, checksum = path.stat().st_size, 0
     last = max(0, size - BLOCK_BYTES)
     with path.open("rb") as file:
@@ -190,7 +190,7 @@ def _map_graph(folder: Path, manifest: dict[str, Any]) -> Graph:
 
 
 def _map_array(path: Path) -> np.ndarray:
-    """Copy-on-write, so that a stray write is harmless; read-only if that exceeds memory."""
+    """Map an array copy-on-write, so that a stray write is harmless, or read-only if too large."""
     try:
         return np.asarray(np.load(path, mmap_mode="c"))
     except OSError as error:

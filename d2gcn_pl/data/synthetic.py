@@ -19,12 +19,13 @@ class SyntheticOptions:
 
     Args:
         num_nodes: The number of nodes.
-        mean_degree: The mean number of neighbours, which is twice the edges over the nodes.
+        mean_degree: The mean number of neighbours, which is 2 * edges / nodes.
         num_features: The number of features, all dense.
-        num_classes: The number of classes: communities of equal size.
-        homophily: The chance that an edge stays inside its community.
-        noise: The standard deviation of each feature about its class's centre, a unit vector.
-        seed: The seed of the edges, labels and features.
+        num_classes: The number of classes, which are communities of equal size.
+        homophily: The probability that an edge joins two nodes of the same class.
+        noise: The standard deviation of the noise that is added to each feature. Without it, a
+            node's features are its class's mean, which is a random unit vector.
+        seed: The random seed of the edges, labels and features.
     """
 
     num_nodes: int = 3000
@@ -50,7 +51,7 @@ class SyntheticOptions:
 
 
 def generate(options: SyntheticOptions, split: SplitOptions | None = None) -> Graph:
-    """The graph that ``options`` describe. The same options always give the same graph."""
+    """Generate the graph that ``options`` describe. The same options give the same graph."""
     layout, wiring, noise = np.random.default_rng(options.seed).spawn(3)
     try:
         x = np.empty((options.num_nodes, options.num_features), np.float32)
@@ -61,13 +62,13 @@ def generate(options: SyntheticOptions, split: SplitOptions | None = None) -> Gr
             f"{options.num_features:,} features does not fit in memory; ask for a smaller one."
         ) from None
 
-    # Seat s belongs to class s % num_classes, and the low seats of each class are its hubs.
+    # Nodes are shuffled into slots. Slot s has class s % num_classes, and low slots are the hubs.
     node_at = layout.permutation(options.num_nodes).astype(np.int32)
     y = np.empty(options.num_nodes, np.int64)
     y[node_at] = np.arange(options.num_nodes) % options.num_classes
 
     found = _fill_with_edges(keys, options, wiring)
-    edges = np.stack([node_at[seats(keys[:found], len(y))] for seats in (np.floor_divide, np.mod)])
+    edges = np.stack([node_at[end(keys[:found], len(y))] for end in (np.floor_divide, np.mod)])
     del keys
     adjacency = Adjacency.from_edges(torch.from_numpy(edges), options.num_nodes)
     del edges
@@ -83,7 +84,7 @@ def generate(options: SyntheticOptions, split: SplitOptions | None = None) -> Gr
 
 
 def _fill_with_edges(keys: np.ndarray, options: SyntheticOptions, rng: np.random.Generator) -> int:
-    """Draw edges, then redraw the repeats. The distinct ones come first; return their number."""
+    """Draw edges and redraw the repeats. Put the distinct ones first, and return their number."""
     found = 0
     for _ in range(MAX_ROUNDS):
         if found >= 0.999 * len(keys):
@@ -100,13 +101,13 @@ def _fill_with_edges(keys: np.ndarray, options: SyntheticOptions, rng: np.random
 
 
 def _draw_edges(count: int, options: SyntheticOptions, rng: np.random.Generator) -> np.ndarray:
-    """``low seat * N + high seat`` for each of ``count`` random edges, or -1 for a self-loop."""
+    """Draw ``count`` edges, each as ``lower slot * N + higher slot``, or -1 for a self-loop."""
     nodes, classes = options.num_nodes, options.num_classes
     home = rng.integers(classes, size=count)
     away = (home + rng.integers(1, classes, size=count)) % classes
     community = np.stack([home, np.where(rng.random(count) < options.homophily, home, away)])
     size = (nodes - community + classes - 1) // classes
-    # Squaring makes the r-th seat's degree fall as 1 / √r: a power law of exponent 3.
+    # Squaring makes the r-th slot's degree fall as 1 / √r, a power law of exponent 3.
     one, other = (rng.random((2, count)) ** 2 * size).astype(np.int64) * classes + community
     return np.where(one == other, -1, np.minimum(one, other) * nodes + np.maximum(one, other))
 

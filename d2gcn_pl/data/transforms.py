@@ -36,7 +36,7 @@ def largest_component(graph: Graph) -> Graph:
 
     old = graph.adjacency
     matrix = old.to_scipy(np.broadcast_to(1.0, len(old.indices)))
-    # The lists are symmetric, so strong components are the components, and need no transpose.
+    # On an undirected graph, strong components are the same as weak ones but need no transpose.
     count, component = connected_components(matrix, connection="strong")
     if count == 1:
         return graph

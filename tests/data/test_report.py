@@ -36,7 +36,8 @@ def test_shape_and_classes(monkeypatch):
         "all 2 5 2 1 1 100.0%",
         "2 nodes have no label.",
         "No training node has the class no.",
-        "Homophily: 66.7% of the edges between labelled nodes join one class (72.2% by chance).",
+        "Homophily: 66.7% of the edges between labelled nodes are within a class "
+        "(72.2% by chance).",
     ]
 
 

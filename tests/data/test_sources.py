@@ -120,7 +120,7 @@ def test_a_store_with_other_features_than_the_models_is_refused(tmp_path):
     graph = load_graph(Source(graph, normalize_features=True))
     write_store(graph, tmp_path)
     assert load_graph(Source(tmp_path), graph.schema).store == tmp_path
-    with pytest.raises(InputError, match="not made as the model's were"):
+    with pytest.raises(InputError, match="not encoded as in training"):
         load_graph(Source(tmp_path), {**graph.schema, "mean": [2]})
     with pytest.raises(InputError, match="holds normalised features"):
         load_graph(Source(tmp_path), {"mean": [1]})

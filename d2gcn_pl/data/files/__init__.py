@@ -1,7 +1,8 @@
-"""Graphs from a user's own files and Python objects.
+"""Reading graphs from a user's own files and Python objects.
 
-A reader turns its format into :class:`~.parts.Parts`, and :func:`~.build.build_graph` does the
-rest, so that every format gives the same graph. The readers' libraries load on first use.
+Each format has a reader that returns :class:`~.parts.Parts`, and :func:`~.build.build_graph` turns
+those into a graph, so every format gives the same result. The libraries that the readers need are
+imported on first use.
 """
 
 from pathlib import Path
@@ -18,7 +19,7 @@ __all__ = ["FileOptions", "read_files", "read_objects", "source_files"]
 
 
 def source_files(path: Path, options: FileOptions, needs_edges: bool = True) -> list[Path]:
-    """The files that :func:`read_files` would read."""
+    """List the files that :func:`read_files` would read."""
     return list(locate(path, options, needs_edges).values())
 
 
@@ -29,10 +30,10 @@ def read_files(
     schema: dict[str, Any] | None = None,
     needs_edges: bool = True,
 ) -> "Graph":
-    """The graph in a folder or file.
+    """Read the graph in a folder or file.
 
-    Given the ``schema`` of a graph that was trained on, features and classes are made as they
-    were for that graph. Otherwise they are fitted to this one. Unless ``needs_edges`` is true, a
+    If ``schema`` is that of a model's training graph, features and classes are encoded as they were
+    in training. Otherwise the encoders are fitted to this graph. Unless ``needs_edges`` is true, a
     table of nodes may come without any edges.
     """
     from d2gcn_pl.data.files.build import build_graph
@@ -49,7 +50,7 @@ def read_objects(
     schema: dict[str, Any] | None = None,
     needs_edges: bool = True,
 ) -> "Graph":
-    """As :func:`read_files`, for networkx graphs, data frames, SciPy matrices and arrays."""
+    """Like :func:`read_files`, for networkx graphs, data frames, SciPy matrices and arrays."""
     from d2gcn_pl.data.files.build import build_graph
     from d2gcn_pl.data.files.objects import object_parts
 

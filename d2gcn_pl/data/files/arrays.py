@@ -1,4 +1,4 @@
-"""Graphs as named arrays: a dict, or an .npz archive."""
+"""Reading a graph from named arrays, in a dict or an .npz archive."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,14 +17,14 @@ from d2gcn_pl.features.matrix import Matrix
 from d2gcn_pl.features.notes import listing
 
 MAX_FEATURES = 1_000_000
-_FREE_ROWS = 2**22  # that a stored sparse matrix may state, however few entries it has
+_FREE_ROWS = 2**22  # a stored sparse matrix may declare this many, however few entries it has
 Arrays = Mapping[str, Any]
 _FEATURES = ("x", "features", "node_features", "attr_matrix", "attr")
 _CSR = ("data", "indices", "indptr", "shape")
 
 
 def array_parts(name: str, arrays: Arrays, split: SplitOptions, needs_edges: bool) -> Parts:
-    """The edges, and whichever of features, labels, ids and masks there are."""
+    """Read the edges, and any features, labels, ids and split masks."""
     x = _get(arrays, *_FEATURES)
     matrix = None if x is None else as_matrix(name, x)
     edges = edge_table(name, arrays) if needs_edges or x is None else _edge_table(name, arrays)
@@ -37,10 +37,10 @@ def array_parts(name: str, arrays: Arrays, split: SplitOptions, needs_edges: boo
     if num_splits > 1:
         notes.append(f"Of its {num_splits} splits, number {split.index} is used.")
     if edges is not None and _get(arrays, "ids", "node_ids") is not None:
-        for end in ("source", "target"):  # whole numbers are places in ids
+        for end in ("source", "target"):  # whole numbers are positions in ids
             if (places := edges.columns[end].to_numpy()).dtype.kind in "iu":
                 if (outside := (places < 0) | (places >= len(ids))).any():
-                    edges.refuse(end, outside, f"is no place in ids; use 0 to {len(ids) - 1}")
+                    edges.refuse(end, outside, f"is not an index of ids; use 0 to {len(ids) - 1}")
                 edges.columns[end] = ids.take(places)
     return Parts(edges, nodes, matrix and Matrix(name, matrix.values, ids), notes, num_splits)
 
@@ -74,7 +74,7 @@ def _edge_table(name: str, arrays: Arrays) -> Table | None:
 
 
 def node_table(name: str, arrays: Arrays, count: int | None = None) -> Table:
-    """From labels and ids. A negative label is no label."""
+    """Make a node table from arrays of labels and ids. A negative label means unlabelled."""
     columns = {"id": _get(arrays, "ids", "node_ids"), "split": _get(arrays, "split")}
     if (y := _get(arrays, "y", "labels", "node_labels", "label")) is not None:
         columns["label"] = _labels(name, y, _get(arrays, "class_names"))
@@ -85,7 +85,7 @@ def node_table(name: str, arrays: Arrays, count: int | None = None) -> Table:
 
 
 def only_matrix(name: str, arrays: Arrays) -> Matrix:
-    """The features in an archive that holds nothing else."""
+    """Read the features from an archive that holds nothing else."""
     x = _get(arrays, *_FEATURES, "", *(arrays if len(arrays) == 1 else ()))
     if x is None:
         raise InputError(f"{name} holds {listing(arrays)}; save the features under the name x.")
@@ -137,7 +137,7 @@ def _adjacency(arrays: Arrays) -> Any:
 
 
 def _get(arrays: Arrays, *names: str) -> Any:
-    """The first of these arrays, or of the sparse matrices stored as arrays with that prefix."""
+    """Return the first of ``names`` that exists, as an array or as the parts of a sparse matrix."""
     for name in names:
         if name in arrays:
             return value if sp.issparse(value := arrays[name]) else np.asarray(value)

@@ -1,4 +1,4 @@
-"""From what was read, in any format, to a graph."""
+"""Building a graph from the tables and matrices that were read, whatever their format."""
 
 from typing import Any
 
@@ -33,9 +33,9 @@ def build_graph(
     schema: Schema | None,
     needs_edges: bool,
 ) -> Graph:
-    """Fit features and classes to ``parts``, or make them as ``schema`` says.
+    """Build a graph, fitting its features and classes unless ``schema`` already describes them.
 
-    ``parts`` gives up its edges, the largest thing read, as soon as they are numbered.
+    To save memory, the tables in ``parts`` are emptied or dropped as soon as they have been used.
     """
     if schema is not None and schema.get("version") != SCHEMA_VERSION:
         raise InputError(
@@ -146,7 +146,7 @@ def _check_named_columns(nodes: Table, edges: Table | None, options: FileOptions
 
 
 def _check_no_total(nodes: Table, id_name: str, adjacency: Adjacency) -> None:
-    """Refuse a spreadsheet's last row of sums, which would pass for a node."""
+    """Refuse a spreadsheet's last row of totals, which would be mistaken for a node."""
     last = int(nodes.rows.argmax())
     name = key(nodes.columns[id_name][last].as_py()).rstrip(":")
     if name in ("total", "totals", "sum", "grand_total") and adjacency.degree[last] == 0:
@@ -155,7 +155,7 @@ def _check_no_total(nodes: Table, id_name: str, adjacency: Adjacency) -> None:
 
 
 def _optional(nodes: Table, option: str, options: FileOptions, schema: Schema | None) -> str | None:
-    """The label or split column, which a graph that is only predicted on need not have."""
+    """Find the label or split column, which a graph that is only used for prediction may lack."""
     if schema is None:
         usable = set(nodes.columns) - keys(options.ignore_columns) - keys(options.feature_columns)
         found = nodes.find(option, options)
@@ -167,7 +167,11 @@ def _optional(nodes: Table, option: str, options: FileOptions, schema: Schema | 
 def _label_column(
     nodes: Table, names: list[str], options: FileOptions, schema: Schema | None
 ) -> str | None:
-    """By its name; or else the last of a table with no header, or the only one beside the ids."""
+    """Find the label column by its name.
+
+    Failing that, it is the last column of a table with no header, or the only column beside the ids
+    if its values repeat as classes do.
+    """
     label = _optional(nodes, "label_column", options, schema)
     names = [name for name in names if name not in keys(options.ignore_columns)]
     if label or schema or not names or names[-1] in keys(options.feature_columns):

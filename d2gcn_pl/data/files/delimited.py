@@ -1,4 +1,4 @@
-"""CSV, TSV and whitespace tables, plain or gzipped."""
+"""Reading CSV, TSV and whitespace-separated tables, plain or gzipped."""
 
 import csv
 import io
@@ -29,7 +29,7 @@ _WHOLE_LINE = "\x1f"  # a delimiter that no text uses
 def read_delimited(
     path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None
 ) -> Table:
-    """Every cell as text. Blank rows and comments are all that is passed over."""
+    """Read every cell as text. Only blank rows and comments are skipped."""
     lines = _first_lines(path, options.encoding)
     delimiter = DELIMITERS[options.delimiter] if options.delimiter else _find_delimiter(lines)
     if delimiter == " " and not any('"' in line for line in lines if not line.startswith("#")):
@@ -76,7 +76,7 @@ def _first_lines(path: Path, encoding: str) -> list[str]:
 
 
 def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, Row]]:
-    """Each row, after the number of its last line."""
+    """Yield each row with the number of its last line, since a quoted cell can span lines."""
     if delimiter == _WHOLE_LINE:
         for number, line in enumerate(lines, 1):
             yield number, line.replace("#", "# ", line.startswith("#")).split()
@@ -103,7 +103,7 @@ def _find_delimiter(lines: list[str]) -> str:
 def _read_cells(
     path: Path, delimiter: str, width: int, skip: int, options: FileOptions
 ) -> tuple[list[Any], Any, int]:
-    """The columns, the rows' numbers and the number of comments."""
+    """Return the columns, the row numbers and the number of comments."""
     skipped, comments, ragged = array("q"), 0, None
 
     def on_uneven(row: Any) -> str:
@@ -118,7 +118,7 @@ def _read_cells(
 
     names = [str(i) for i in range(width)]
     reading = arrow_csv.ReadOptions(
-        use_threads=False,  # or rows have no numbers
+        use_threads=False,  # with threads, Arrow does not report row numbers
         block_size=MAX_ROW_BYTES,
         skip_rows=skip,
         column_names=names,
@@ -159,7 +159,7 @@ def _read_cells(
 def _read_spaced(
     path: Path, delimiter: str, width: int, skip: int, options: FileOptions
 ) -> tuple[list[Any], Any, int]:
-    """As :func:`_read_cells`, for cells set apart by any run of spaces and tabs."""
+    """Like :func:`_read_cells`, for cells separated by any run of spaces and tabs."""
     [lines], rows, comments = _read_cells(path, delimiter, 1, skip, options)
     cells = pc.ascii_split_whitespace(cleaned(lines))
     counts = pc.list_value_length(cells).to_numpy()
@@ -171,7 +171,7 @@ def _read_spaced(
 def _ragged(path: Path, row: int, count: int, width: int) -> InputError:
     return InputError(
         f"{path.name}, row {row}: expected {width} cells but found {count}; correct the row, put "
-        f"# before it if it is no data, or set {flag('delimiter')}."
+        f"# before it if it is a comment, or set {flag('delimiter')}."
     )
 
 
@@ -183,11 +183,11 @@ def _long_row(path: Path) -> InputError:
 
 
 def _check_quotes(table: Table, name: str, delimiter: str, width: int) -> None:
-    """Refuse a cell that holds whole rows, which a quote that is never closed would lose."""
+    """Refuse a cell that has swallowed whole rows because its quote was never closed."""
     column = table.columns[name]
     if any(text_bytes(chunk).view(np.uint8).min(initial=255) <= 13 for chunk in column.chunks):
         breaks = pc.count_substring_regex(column, "[\r\n]+").to_numpy()
         delimiters = pc.count_substring(column, delimiter).to_numpy()
         if (runs_on := (breaks > 0) & (delimiters == (width - 1) * breaks)).any():
-            problem = "seems to hold further rows; close its quote or, if it is sound, list the"
+            problem = "seems to hold further rows; close its quote or, if it is correct, list the"
             table.refuse(name, runs_on, f"{problem} column in {flag('ignore_columns')}")

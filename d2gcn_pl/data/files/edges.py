@@ -1,4 +1,4 @@
-"""From a table of edges to neighbour lists."""
+"""Turning a table of edges into neighbour lists."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from d2gcn_pl.features.notes import listing
 from d2gcn_pl.graph import Adjacency
 
 _FLOAT32_RANGE = 1e-30, 1e30
-_MAX_UNIT = 1e15  # times the median, so that an outlier cannot push the others below that range
+_MAX_UNIT = 1e15  # a multiple of the median, so that an outlier cannot make the rest underflow
 
 
 def is_edge_list(table: Table, options: FileOptions) -> bool:
@@ -32,7 +32,7 @@ def is_edge_list(table: Table, options: FileOptions) -> bool:
 def edge_columns(
     edges: Table, options: FileOptions, has_node_table: bool, notes: list[str]
 ) -> tuple[list[str], str | None]:
-    """The columns of the two ends, and that of the weights if there is one."""
+    """Find the source and target columns, and the weight column if there is one."""
     ignored = keys(options.ignore_columns)
     usable = replace(edges, columns={k: v for k, v in edges.columns.items() if k not in ignored})
     found = [usable.find(f"{role}_column", options) for role in ("source", "target", "weight")]
@@ -58,7 +58,7 @@ def edge_columns(
 
 
 def read_weights(edges: Table, name: str, options: FileOptions) -> np.ndarray:
-    """The weights, which must all be there and not be negative."""
+    """Read the weights, refusing any that are missing or negative."""
     remedy = f"correct it, or list the column in {flag('ignore_columns')}"
     weight = Cells(edges, options).numbers(name, remedy)
     if not (valid := weight >= 0).all():
@@ -73,7 +73,7 @@ def build_adjacency(
     schema: State | None,
     notes: list[str],
 ) -> tuple[Adjacency, State]:
-    """Undirected, simple edges, and the part of the schema that says how weights were scaled."""
+    """Build undirected neighbour lists, and the schema's record of how weights were scaled."""
     loops = ends[0] == ends[1]
     zeros = 0 if weight is None else int(np.count_nonzero((weight == 0) & ~loops))
     made: State = {"weight_unit": None}
@@ -85,10 +85,11 @@ def build_adjacency(
     rows, pairs, num_loops = ends.shape[1], len(adjacency.indices) // 2, int(loops.sum())
     notes.append(f"Direction is not used: {rows:,} listed edges make {pairs:,} undirected ones.")
     if repeats := rows - num_loops - zeros - pairs:
-        rule = "" if weight is None else " Repeats add up; of two directions, the heavier counts."
-        notes.append(f"Merged {repeats:,} edges that repeat or reverse another.{rule}")
+        notes.append(f"Merged {repeats:,} edges that repeat or reverse another.")
+        if weight is not None:
+            notes[-1] += " Repeated weights are summed, and the heavier direction is kept."
     if num_loops:
-        notes.append(f"Left out {num_loops:,} self-loops, as the model gives every node one.")
+        notes.append(f"Left out {num_loops:,} self-loops, as the model adds its own to every node.")
     if zeros:
         notes.append(f"Left out {zeros:,} edges of weight 0.")
     notes += weight_notes
@@ -98,7 +99,7 @@ def build_adjacency(
 def _weighted(
     ends: np.ndarray, num_nodes: int, weight: np.ndarray, schema: State | None, notes: list[str]
 ) -> tuple[Adjacency, State]:
-    """Weights are divided by a unit that brings them within float32, merged, and then scaled."""
+    """Divide the weights by a unit that fits them into float32, merge repeats, and scale them."""
     scaling = schema.get(WEIGHT_SCALING) if schema else None
     unit = schema["weight_unit"] if schema and scaling else _unit(weight)
     if schema and not scaling:  # a model of version 0.2, whose unit is the mean weight

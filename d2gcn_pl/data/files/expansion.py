@@ -1,4 +1,4 @@
-"""Limits on how far a compressed file may expand, checked before the memory is spent."""
+"""Limits on how far a compressed file may expand, which are checked before it fills memory."""
 
 import io
 import zipfile
@@ -17,22 +17,22 @@ FREE_BYTES = 2**25  # up to this size, any ratio is allowed
 WIDE = 100
 FREE_WIDE_TEXT_BYTES = 2**29
 FREE_WIDE_ARRAY_BYTES = 2**31
-_BYTES_A_VALUE = 4  # in Parquet, beside any text
+_BYTES_A_VALUE = 4  # for each value in Parquet, not counting any text
 _FEW_COLUMNS = 4
 _BUFFER_BYTES = 2**20
 
 
 def check_expansion(path: Path, packed: int, unpacked: int, free: int, remedy: str) -> None:
-    """Refuse ``packed`` bytes of a file that expand to too many."""
+    """Refuse a file if it expands to over ``free`` bytes and over the allowed ratio."""
     if unpacked > max(free, MAX_RATIO * packed):
         raise InputError(
             f"{path.name} expands to over {free // 2**20:,} MiB and to over {MAX_RATIO} times its "
-            f"size, which is the limit; if the file is sound, {remedy}."
+            f"size, which is the limit; if the file is not damaged, {remedy}."
         )
 
 
 def open_bytes(path: Path, columns: int = 1) -> Any:
-    """The bytes of a file with so many ``columns``, through gzip if its name says so."""
+    """Open a file as bytes, through gzip if it ends in .gz. More ``columns`` may expand more."""
     if path.suffix.lower() != ".gz":
         return pa.input_stream(path, compression=None)
     return io.BufferedReader(_Gunzipped(path, columns), _BUFFER_BYTES)
@@ -68,7 +68,7 @@ class _Gunzipped(io.RawIOBase):
 
 
 def check_archive(path: Path, remedy: str) -> None:
-    """Check a workbook or an .npz by its members' stated sizes, which zipfile holds them to."""
+    """Check a workbook or an .npz by its members' declared sizes, which zipfile enforces."""
     with zipfile.ZipFile(path) as archive:
         total, narrow = 0, 0
         for member in archive.infolist():
@@ -127,7 +127,7 @@ def check_parquet(path: Path) -> None:
 
 
 def _leaf(column: pa.Array) -> pa.Array:
-    """The values inside any lists and structs."""
+    """Return the values inside any nested lists and structs."""
     while pa.types.is_nested(column.type) and not pa.types.is_map(column.type):
         column = column.field(0) if pa.types.is_struct(column.type) else column.flatten()
     return column

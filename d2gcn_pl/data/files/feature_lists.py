@@ -1,4 +1,4 @@
-"""Features as JSON lists of the indices that each node has."""
+"""Reading binary features from JSON, where each node lists the indices of those that are 1."""
 
 import json
 from itertools import chain
@@ -23,8 +23,8 @@ def read_feature_lists(name: str, text: str) -> Matrix:
         for index in indices if isinstance(indices, list) else [str(indices)]:
             if type(index) is not int or not 0 <= index < MAX_FEATURES:
                 raise InputError(
-                    f"{name}, node {node!r}: {index!r:.40} is no feature index; give each node a "
-                    f"list of whole numbers from 0 to {MAX_FEATURES - 1:,}."
+                    f"{name}, node {node!r}: {index!r:.40} is not a feature index; give each node "
+                    f"a list of whole numbers from 0 to {MAX_FEATURES - 1:,}."
                 )
     columns = np.fromiter(chain.from_iterable(lists), np.int64)
     starts = np.cumsum([0, *map(len, lists)])

@@ -1,4 +1,4 @@
-"""The reader for each kind of file."""
+"""Choosing the reader for each file, and turning its library's errors into clear messages."""
 
 import csv
 import zlib

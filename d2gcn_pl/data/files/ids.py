@@ -1,4 +1,4 @@
-"""The user's ids, and the node numbers that they become."""
+"""Mapping the user's ids to node numbers."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from d2gcn_pl.features.notes import listing
 
 
 def id_column(nodes: Table, options: FileOptions) -> str:
-    """The column of ids: by its name, or else the first if that has none."""
+    """Find the id column by its name, or else take the first column that has no name."""
     if name := nodes.find("id_column", options):
         return name
     unnamed = [name for name in nodes.columns if is_unnamed(name) or not nodes.has_header]
@@ -29,7 +29,7 @@ def id_column(nodes: Table, options: FileOptions) -> str:
 
 
 def has_id_column(nodes: Table, options: FileOptions) -> bool:
-    """Whether a table has ids, where no edges refer to its rows and so it may have none."""
+    """Whether a table has an id column, which is optional when there are no edges."""
     if nodes.find("id_column", options):
         return True
     if nodes.has_header:
@@ -50,12 +50,15 @@ def with_row_numbers(nodes: Table, notes: list[str]) -> Table:
 
 
 def sort_by_id(nodes: Table, name: str) -> Table:
-    """The rows by the length and then the text of their ids, which puts numbers in order."""
+    """Sort the rows by their ids, and refuse empty or repeated ids.
+
+    Ids are compared by length and then as text, which puts whole numbers in their usual order.
+    """
     if not len(nodes):
         raise InputError(f"{nodes.name} has no nodes; add a row for each.")
     ids = nodes.text(name)
     if pc.any(empty := is_empty(ids)).as_py():
-        nodes.refuse(name, empty, "is no id; give the node one, or remove the row")
+        nodes.refuse(name, empty, "is not an id; give the node one, or remove the row")
     keys = pa.table({"length": pc.binary_length(ids), "id": ids})
     order = pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy()
     nodes = replace(nodes, columns=nodes.columns | {name: ids}).take(order)
@@ -69,7 +72,7 @@ def sort_by_id(nodes: Table, name: str) -> Table:
 
 
 def nodes_of_edges(edges: Table, ends: list[str], matrix: Matrix | None) -> Table:
-    """A node table for a graph that has none: the ids that its features or its edges give."""
+    """Make a node table for a graph that has none, from the ids in its features or edges."""
     if matrix is not None and matrix.ids is None:
         return Table.of(matrix.name, [("id", np.arange(matrix.values.shape[0]))])
     columns = [as_text(pa.chunked_array([edges.columns[end].unique()])) for end in ends]
@@ -109,7 +112,7 @@ def _positions(values: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedA
 def align(
     matrix: Matrix, nodes: Table, ids: pa.Array, options: FileOptions, notes: list[str]
 ) -> Matrix:
-    """The matrix with its rows in the order of ``nodes``, which are sorted by id."""
+    """Put the matrix's rows in the order of ``nodes``, which are sorted by id."""
     values = matrix.values
     if matrix.ids is None:
         return replace(matrix, values=values[_rows(matrix, nodes, ids, options, notes)])
@@ -130,7 +133,7 @@ def align(
 def _rows(
     matrix: Matrix, nodes: Table, ids: pa.Array, options: FileOptions, notes: list[str]
 ) -> np.ndarray:
-    """Each node's row in a matrix that has no ids."""
+    """Find each node's row in a matrix that has no ids."""
     if matrix.values.shape[0] != len(ids):
         raise _miscounted(matrix, len(ids))
     by_id, by_row = np.arange(len(ids)), nodes.rows.argsort().argsort()

@@ -1,4 +1,4 @@
-"""The classes, and the split."""
+"""Reading the labels and the split from the node table."""
 
 import numpy as np
 import pyarrow as pa
@@ -22,10 +22,10 @@ MASKS: dict[Split, str] = {part: f"{part}_mask" for part in SPLIT_WORDS}
 
 
 def find_classes(cells: Cells, name: str, notes: list[str]) -> list[str]:
-    """The distinct labels, in order."""
+    """Return the distinct labels in natural order, refusing a column that holds no classes."""
     labels = cells.text(name).drop_null()
     count = len(distinct := labels.unique())
-    # A few classes with one example each, among many nodes, are a fair task.
+    # A few classes with one label each are allowed if there are many unlabelled nodes.
     if count > MAX_CLASSES or count > max(0.75 * len(labels), min(20, len(cells.table) / 2), 4):
         raise InputError(
             f"{cells.table.name}, column {name}: {count:,} classes for {len(labels):,} labelled "
@@ -43,7 +43,7 @@ def find_classes(cells: Cells, name: str, notes: list[str]) -> list[str]:
 
 
 def number_labels(cells: Cells, name: str | None, classes: list[str], notes: list[str]) -> Tensor:
-    """Each node's place in ``classes``."""
+    """Return the index in ``classes`` of each node's label, or UNLABELLED."""
     if name is None:
         return torch.full((len(cells.table),), UNLABELLED)
     labels = cells.text(name)
@@ -60,7 +60,7 @@ def number_labels(cells: Cells, name: str | None, classes: list[str], notes: lis
 def given_splits(
     cells: Cells, name: str | None, y: Tensor, notes: list[str]
 ) -> dict[Split, Tensor] | None:
-    """The split in the column ``name``, or else in the masks, if the table has either."""
+    """Read the split from the column ``name``, or else from mask columns, if either is there."""
     table, labelled = cells.table, y.numpy() != UNLABELLED
     if name is not None:
         words = pc.utf8_lower(cells.text(name, MISSING))

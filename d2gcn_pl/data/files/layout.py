@@ -1,4 +1,4 @@
-"""Where a table starts, and whether it has a header, told from its first rows."""
+"""Inferring from a table's first rows where its data starts and whether it has a header."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Layout:
-    """The top of a table."""
+    """Where a table's data starts, and what its columns are called."""
 
     start: int  # how many rows come before the data
     names: list[str]
@@ -48,7 +48,7 @@ def names_columns(rows: list[Row], role: str, options: FileOptions) -> bool:
 def find_layout(
     name: str, rows: list[Row], role: str, options: FileOptions, ids: pa.ChunkedArray | None
 ) -> Layout:
-    """Lay out the ``nodes`` or the ``edges``. The nodes' ``ids`` help to know an edge."""
+    """Find the layout of the ``nodes`` or ``edges``. Node ``ids`` tell an edge from a header."""
     width, _ = usual_width([row for row in rows if not is_comment(row, -1)] or rows)
     body = [i for i, row in enumerate(rows) if any(row) and not is_comment(row, width)]
     if not body:
@@ -65,7 +65,7 @@ def find_layout(
     if header is None:
         start, names = body[0], [f"column_{i + 1}" for i in range(width)]
         if width > 1 and len(body) > 1 and not any(rows[start][1:] + rows[start + 1]):
-            start = body[1]  # past a lone cell with an empty row below it
+            start = body[1]  # skip a title, which is a lone cell with an empty row below it
     else:
         start = header + 1
         names = rows[header] if header in body else _uncommented(rows[header], width)
@@ -75,7 +75,7 @@ def find_layout(
 
 
 def _named_row(rows: list[Row], body: list[int], words: set[str], width: int) -> int | None:
-    """The row with the most of the usual names, which may be the comment just above the data."""
+    """Find the row with the most usual column names. It may be the comment above the data."""
     candidates = {i: rows[i] for i in body[:_TITLE_ROWS]}
     if body[0] and len(comment := _uncommented(rows[body[0] - 1], width)) == width:
         candidates[body[0] - 1] = comment
@@ -83,14 +83,14 @@ def _named_row(rows: list[Row], body: list[int], words: set[str], width: int) ->
     best = max(scores, key=scores.__getitem__)
     repeated = {cell for i in body if i > best for cell in rows[i]}
     own = words.intersection(key(cell) for cell in candidates[best] if cell not in repeated)
-    # One name could be chance: in a comment, or in a value below other full rows.
+    # A single usual name could be a coincidence if it is in a comment, or below other full rows.
     is_first = best in body and not any(sum(map(bool, rows[i])) == width for i in body if i < best)
     return best if len(own) >= (1 if is_first else 2) else None
 
 
 def _looks_like_header(name: str, rows: list[Row], role: str, ids: pa.ChunkedArray | None) -> bool:
     first, *rest = rows
-    # For each column of numbers, whether words stand above it.
+    # For each column of numbers, whether its first cell is a word.
     worded = [
         not _is_number(cell)
         for cell, *below in zip(first, *rest, strict=False)

@@ -1,4 +1,4 @@
-"""Which file of a folder holds the nodes, the edges and the features."""
+"""Finding the files of a folder that hold the nodes, the edges and the features."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ TABLES = TEXT | {".parquet", ".xlsx"}
 ARRAYS = {".npy", ".npz"}
 WHOLE_GRAPHS = {".graphml", ".gml", ".npz", ".xlsx"}
 
-# For each role: its formats, and the words in its usual names, the surest first.
+# Each role's formats, and the words that its file names usually contain, the most reliable first.
 _ROLES = {
     "features": (ARRAYS | {".json"}, ["features feature feats feat x"]),
     "edges": (TABLES | ARRAYS, ["edges edge edgelist links cites", "adjacency adj ungraph"]),
@@ -33,7 +33,7 @@ _NOT_DATA = {"readme", "license", "requirements", "predictions"}
 
 
 def suffix(path: Path) -> str:
-    """The suffix that gives a file's format, in lower case and past any ``.gz``."""
+    """The suffix that gives a file's format, in lower case and ignoring a final ``.gz``."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from d2gcn_pl.data.files.options import FileOptions
 
-# Each option's usual columns, in ranks: a name counts only if none of an earlier rank is there.
+# Each option's usual column names, in groups. A group is tried only if no earlier one matches.
 USUAL = {
     "id_column": ["id", "node_id nodeid node vertex vertex_id"],
     "label_column": ["label", "labels class class_label target ml_target y"],
@@ -22,12 +22,12 @@ OPTIONS_OF = {
 
 
 def key(name: object) -> str:
-    """A column's name without the differences of case and spacing that people overlook."""
+    """Normalise a column's name, so that letter case and spacing do not matter."""
     return "_".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def keys(names: Iterable[object] | None) -> set[str]:
-    """The key of each name in a list option."""
+    """Normalise each name in an option that lists columns."""
     return {key(name) for name in names or ()}
 
 

@@ -1,4 +1,4 @@
-"""GraphML and GML, through networkx."""
+"""Reading GraphML and GML through networkx."""
 
 import io
 import re
@@ -11,7 +11,7 @@ from d2gcn_pl.errors import InputError
 
 
 def parse_graphml(name: str, content: bytes) -> nx.Graph:
-    """The graph. Repeated and unknown nodes are refused, as networkx would let them pass."""
+    """Parse GraphML. Repeated and undeclared nodes are refused, though networkx accepts them."""
     declared = Counter(
         node.get("id") for node in ElementTree.fromstring(content).iterfind(".//{*}node")
     )
@@ -28,8 +28,8 @@ def parse_graphml(name: str, content: bytes) -> nx.Graph:
 
 
 def parse_gml(text: str) -> nx.Graph:
-    """The graph. A label that no two nodes share is the node's name, as is usual in GML."""
-    if not re.search(r"\bmultigraph\s+\d", text):  # or networkx refuses a repeated edge
+    """Parse GML. If every node has a different label, the labels are the ids, as is usual."""
+    if not re.search(r"\bmultigraph\s+\d", text):  # networkx would refuse a repeated edge
         text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
     try:
         network = nx.parse_gml(text, label=None)

@@ -1,4 +1,4 @@
-"""Numbers and dates, read from cells without guessing."""
+"""Parsing numbers and dates in a table's cells. Ambiguous values are refused."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.data.files.table import Table
 
 MISSING = ["", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>"]
-# What is meant as a number, whether or not it can be read as one.
+# Matches text that is meant as a number, even if it cannot be parsed as one.
 NUMERIC = r"^[-+−(]?[$€£¥]? ?[.,]?[0-9][0-9.,'’ " "\xa0\u202f" r"]*([eE][-+]?[0-9]+)?[-%)$€£¥]?$"
 TRUTH = "^(?i:true|false)$"
 _SPACES = "'’ \xa0\u202f"
@@ -79,7 +79,7 @@ class Cells:
         return cells.cast(pa.float64())
 
     def _mark(self, name: str) -> str:
-        """The decimal mark. Values like 1.234 and 1,234 take it from the rest of the file."""
+        """Find a column's decimal mark. For values like 1.234, the rest of the file decides."""
         cells = self.table.text(name)
         if shown := _shown_mark(cells):
             return shown
@@ -101,7 +101,7 @@ class Cells:
 
 
 def _shown_mark(cells: pa.ChunkedArray) -> str | None:
-    """The mark that most values need, of those that can be read with only one."""
+    """Infer the decimal mark by majority, from the values that are valid with only one mark."""
     for part in (cells[:_SAMPLE], cells):
         marked = part.filter(pc.or_(pc.match_substring(part, "."), pc.match_substring(part, ",")))
         if len(marked):

@@ -1,4 +1,4 @@
-"""Graphs that are already in memory."""
+"""Reading graphs from Python objects: data frames, arrays, SciPy matrices and networkx graphs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ from d2gcn_pl.errors import InputError
 
 
 def object_parts(obj: Any, options: FileOptions, split: SplitOptions, needs_edges: bool) -> Parts:
-    """Read whichever kind of object this is."""
+    """Read an object with the reader for its type."""
     match obj:
         case (pd.DataFrame() as nodes, pd.DataFrame() as edges):
             return Parts(_frame("The edge frame", edges), _frame("The node frame", nodes, True))
@@ -42,7 +42,7 @@ def object_parts(obj: Any, options: FileOptions, split: SplitOptions, needs_edge
 
 
 def network_parts(name: str, network: Any) -> Parts:
-    """A networkx graph's attributes become columns, and its nodes' keys the ids."""
+    """Read a networkx graph. Its attributes become columns, and its node keys become the ids."""
     edges = list(network.edges(data=True))
     ends = {"source": [str(u) for u, _, _ in edges], "target": [str(v) for _, v, _ in edges]}
     ids = {"id": [str(node) for node in network]}
@@ -63,7 +63,7 @@ def _attributes(name: str, own: dict[str, Any], rows: list[Any], defaults: Any) 
 
 
 def _frame(name: str, frame: pd.DataFrame, needs_ids: bool = False) -> Table:
-    """Columns, after the index if it has a name or must serve as the ids."""
+    """Make a table of a data frame, with its index if that has a name or must serve as the ids."""
     needs_ids = needs_ids and usual_names("id_column").isdisjoint(map(key, frame))
     index = [
         (title or "", frame.index.get_level_values(level))

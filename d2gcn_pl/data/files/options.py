@@ -1,4 +1,4 @@
-"""What a user can say about their files."""
+"""The ``--data.files`` options, which say how to read a user's files."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,33 +8,35 @@ NO_EDGES_HINT = "To train on a table of nodes with no edges, use --model.stack m
 
 @dataclass(frozen=True)
 class FileOptions:
-    """Names and formats, for files in which they are not the usual ones.
+    """How to read files whose names, columns or formats are not the usual ones.
 
-    Column names match whatever their letter case and surrounding spaces. The columns of a file
-    with no header are called column_1, column_2 and so on.
+    Letter case and surrounding spaces in column names do not matter. The columns of a file with no
+    header are called column_1, column_2 and so on.
 
     Args:
-        nodes: The node table's file, relative to the graph's folder.
-        edges: The edge list's file, relative to the graph's folder.
-        features: A file of further features: JSON lists of indices, .npy or .npz.
-        features_order: Whether row i of the features is the node with id i or the node table's
-            row i; needed only if the ids count from 0 but are listed in another order.
-        id_column: The node column with the ids.
-        label_column: The node column with the class to predict.
+        nodes: The file with the node table, relative to the graph's folder.
+        edges: The file with the edge list, relative to the graph's folder.
+        features: A file with more features: JSON lists of indices, .npy or .npz.
+        features_order: Whether row i of the feature matrix belongs to the node with id i, or to row
+            i of the node table. It is needed only if the ids are 0 to N - 1 in another order.
+        id_column: The node column that holds the ids.
+        label_column: The node column that holds the class to predict.
         split_column: The node column that says train, val or test.
-        source_column: The edge column with one end's id.
-        target_column: The edge column with the other end's id.
-        weight_column: The edge column with the weights.
-        feature_columns: The only node columns to make features of; by default, all the others.
+        source_column: The edge column that holds the source node's id.
+        target_column: The edge column that holds the target node's id.
+        weight_column: The edge column that holds the weights.
+        feature_columns: The node columns to use as features. The default is all but the id, label
+            and split.
         ignore_columns: Node or edge columns to leave out.
         categorical_columns: Node columns whose values are categories, even if they are numbers.
-        missing_values: What feature and label cells hold, other than nothing, if they are missing.
-        nodes_header: Whether the node table has a header; by default, told from its first rows.
-        edges_header: Whether the edge list has a header; by default, told from its first rows.
-        delimiter: What separates the cells of text files; by default, told from their first rows.
-        decimal: The decimal mark; by default, the one that a column's values show.
+        missing_values: Values that mark a feature or a label as missing, as an empty cell does.
+        nodes_header: Whether the node table has a header. By default this is detected.
+        edges_header: Whether the edge list has a header. By default this is detected.
+        delimiter: What separates the cells of text files. By default it is detected.
+        decimal: The decimal mark. By default it is inferred from each column's values.
         encoding: The encoding of text files, such as cp1252 or utf-16.
-        structural: Whether to add features made from the edges; by default, if there are no others.
+        structural: Whether to add features computed from the edges. By default they are added only
+            if there are no other features.
     """
 
     nodes: str | None = None
@@ -60,5 +62,5 @@ class FileOptions:
 
 
 def flag(option: str) -> str:
-    """An option as the command line spells it, for messages."""
+    """Spell an option as on the command line, for use in messages."""
     return f"--data.files.{option}"

@@ -1,4 +1,4 @@
-"""What every reader hands on."""
+"""The common result of every file reader."""
 
 from dataclasses import dataclass, field
 
@@ -14,4 +14,4 @@ class Parts:
     nodes: Table | None = None
     matrix: Matrix | None = None
     notes: list[str] = field(default_factory=list)
-    num_splits: int = 1  # of which the node table holds the one that was asked for
+    num_splits: int = 1  # how many the source has; the node table holds only the chosen one

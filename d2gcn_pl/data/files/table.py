@@ -1,4 +1,4 @@
-"""Named columns that remember the file and rows they came from."""
+"""Tables that remember their file and row numbers, so that messages can point to a cell."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -14,18 +14,18 @@ from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.notes import listing
 
-MAX_TEXT_BYTES = 2**31 - 1  # Arrow's, for one array
+MAX_TEXT_BYTES = 2**31 - 1  # Arrow's limit for one array
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns under their keys. Text is trimmed and in NFC form, and empty where missing."""
+    """Columns under their normalised names. Text is trimmed, in NFC form, and empty if missing."""
 
     name: str
     columns: dict[str, pa.ChunkedArray]
     rows: Any  # each row's number as a spreadsheet shows it: a range or an array
     has_header: bool = True
-    has_semicolons: bool = False  # as saved where the decimal mark is a comma
+    has_semicolons: bool = False  # semicolons suggest a locale with a decimal comma
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -37,7 +37,7 @@ class Table:
         has_header: bool = True,
         **rest: Any,
     ) -> Self:
-        """A table from (header, values) pairs. A column of vectors becomes a column a place."""
+        """Make a table from (header, values) pairs. A column of vectors becomes several columns."""
         columns: dict[str, pa.ChunkedArray] = {}
         for place, (header, values) in enumerate(named, 1):
             for title, column in _flat(key(header) or f"unnamed_{place}", _arrow(values)):
@@ -96,7 +96,7 @@ class Table:
         return None
 
     def require(self, name: str, option: str) -> str:
-        """Refuse an option that names no column."""
+        """Return the name of a column that ``option`` gave, or refuse it if there is none."""
         if name not in self.columns:
             raise InputError(
                 f"{self.name} has no column {name}, only {listing(self.columns)}; "
@@ -105,7 +105,7 @@ class Table:
         return name
 
     def refuse(self, name: str, faulty: Any, problem: str) -> NoReturn:
-        """Raise for the earliest cell that the mask ``faulty`` marks."""
+        """Raise an InputError about the first cell in the file that the mask ``faulty`` marks."""
         at = np.flatnonzero(np.asarray(faulty))
         first = int(at[np.asarray(self.rows)[at].argmin()])
         value = as_text(self.columns[name][first : first + 1])[0].as_py()
@@ -117,7 +117,7 @@ class Table:
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Values as text. Whole floats lose their point, as they were integers beside a gap."""
+    """Convert values to text, dropping the ``.0`` of integers that a missing value made floats."""
     if pa.types.is_floating(column.type):
         values = column.to_numpy().astype(np.float64)
         gaps = np.isnan(values)
@@ -128,22 +128,22 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def is_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Which cells hold nothing."""
+    """Mark the cells that hold nothing."""
     return pc.equal(column, "") if column.type == pa.string() else column.is_null(nan_is_null=True)
 
 
 def text_bytes(chunk: pa.Array) -> np.ndarray:
-    """All the bytes behind an array of text, for checks far quicker than one a cell."""
+    """All the bytes of an array of text, which are much faster to check than each cell."""
     return np.frombuffer(chunk.buffers()[2] or b"", np.int8)
 
 
 def cleaned(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text without surrounding spaces, and with accents composed."""
+    """Trim surrounding spaces from text, and normalise it to NFC."""
     return pa.chunked_array([_clean(chunk) for chunk in column.chunks], pa.string())
 
 
 def _clean(chunk: pa.Array) -> pa.Array:
-    lowest = text_bytes(chunk).min(initial=127)  # negative beyond ASCII
+    lowest = text_bytes(chunk).min(initial=127)  # bytes beyond ASCII are negative
     if lowest <= ord(" "):
         chunk = pc.utf8_trim_whitespace(pc.utf8_rtrim(chunk, "\0"))
     if lowest < 0:
@@ -157,7 +157,7 @@ def _arrow(values: Any) -> pa.ChunkedArray:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError):  # of mixed types
+        except (pa.ArrowException, OverflowError, TypeError):  # the values have mixed types
             values = pa.array(_texts(values), pa.string())
     column = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
     if pa.types.is_dictionary(column.type):

@@ -1,4 +1,4 @@
-"""Tables in Excel workbooks."""
+"""Reading tables from Excel workbooks."""
 
 import warnings
 from contextlib import closing
@@ -20,8 +20,8 @@ from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.notes import listing
 
 MAX_ROWS = 2**20  # Excel's own limit
-MAX_CELLS = 50_000_000  # in the rows that hold anything, empty cells included
-MAX_EMPTY_COLUMNS = 1000  # side by side
+MAX_CELLS = 50_000_000  # counting every cell of the rows that are not blank
+MAX_EMPTY_COLUMNS = 1000  # next to each other
 _REMEDY = "save the table as CSV"
 
 
@@ -32,7 +32,7 @@ def sheet_names(path: Path) -> list[str]:
 
 
 def read_sheet(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None) -> Table:
-    """The sheet named after ``role``, or else the only one that holds such a table, as text."""
+    """Read as text the sheet named after ``role``, or else the only one with such a table."""
     title, rows = _cells(path, role, options)
     name = f"{path.name} (sheet {title})"
     width = max(map(len, rows))

@@ -13,19 +13,19 @@ from d2gcn_pl.graph import Graph
 
 
 def raw_files(named: NamedSet, root: str | None) -> list[Path]:
-    """The paths of a set's files under ``root``, downloaded if they are not there."""
+    """Return the paths of a data set's files under ``root``, downloading any that are missing."""
     folder = Path(root or platformdirs.user_data_dir("d2gcn_pl")).expanduser() / named.folder
     download_missing(named, folder)
     return [(folder / file).absolute() for file in named.files]
 
 
 def read_named(named: NamedSet, files: list[Path], split: SplitOptions) -> Graph:
-    """Read a set from its :func:`raw_files`."""
+    """Read a data set from its :func:`raw_files`."""
     try:
         fields = named.read(*files)
     except MemoryError:
         raise
-    except Exception as error:  # a cut or wrong file can fail its parser in any way
+    except Exception as error:  # a truncated or wrong file can raise any exception
         raise InputError(
             f"Cannot read {named.name} from {files[0].parent} ({error}); delete that folder to "
             "download it again."

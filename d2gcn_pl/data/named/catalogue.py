@@ -1,4 +1,4 @@
-"""The public data sets that load by name: their files, readers and addresses."""
+"""The public data sets that load by name, with their files, readers and URLs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,19 +12,19 @@ DRIVE_URL = "https://drive.usercontent.google.com/download"
 
 @dataclass(frozen=True)
 class NamedSet:
-    """A public data set, kept under the root as PyG or OGB keeps it."""
+    """A public data set, which is kept under the root folder in PyG's or OGB's layout."""
 
     name: str
     folder: str
     files: list[str]  # relative to the folder, in the order that `read` takes them
     read: Callable[..., formats.Fields]
-    url: Callable[[str], str]  # from a file's name to its address, or that of a zip that holds it
+    url: Callable[[str], str]  # gives the URL of a file, or of a zip archive that holds it
     own_split: bool = True
     normalize: bool = False
 
 
 def _pyg() -> Any:
-    """PyG's loaders, which know the addresses. Only a download pays for the import."""
+    """Import PyG's data sets, which hold the URLs. The import is slow, so only downloads do it."""
     import torch_geometric.datasets
 
     return torch_geometric.datasets
@@ -107,10 +107,10 @@ NAMED_SETS = [
 
 
 def fold(name: str) -> str:
-    """A name without its letter case, hyphens and underscores."""
+    """Normalise a name by removing letter case, hyphens and underscores."""
     return name.lower().replace("-", "").replace("_", "")
 
 
 def find(name: str) -> NamedSet | None:
-    """The set of that name, however it is capitalised or hyphenated."""
+    """Find the data set of that name, however it is capitalised or hyphenated."""
     return next((named for named in NAMED_SETS if fold(named.name) == fold(name)), None)

@@ -38,7 +38,10 @@ class _ArrayUnpickler(pickle.Unpickler):
 
 
 def read_planetoid(*paths: Path) -> Fields:
-    """PyG's reader unpickles freely, so it is given copies of what a safe unpickler found."""
+    """Read Cora, CiteSeer or PubMed.
+
+    PyG's reader would unpickle anything, so it is given copies of what a safe unpickler found.
+    """
     from torch_geometric.io import read_planetoid_data
 
     *pickles, test_index = paths
@@ -59,7 +62,7 @@ def read_planetoid(*paths: Path) -> Fields:
 
 
 def read_attributed(path: Path) -> Fields:
-    """Amazon, Coauthor and CitationFull, as PyG reads them but never dense: a word is 0 or 1."""
+    """Read Amazon, Coauthor or CitationFull data as PyG does, keeping the 0/1 features sparse."""
     with path.open("rb") as file, NpzFile(file) as arrays:
         words, links = (
             _csr(*(arrays[f"{matrix}_{part}"] for part in ("data", "indices", "indptr", "shape")))
@@ -69,7 +72,7 @@ def read_attributed(path: Path) -> Fields:
 
 
 def read_heterophilous(path: Path) -> Fields:
-    """The sets of Platonov et al., each with ten splits."""
+    """Read a data set of Platonov et al., which has ten splits."""
     with path.open("rb") as file, NpzFile(file) as arrays:
         masks = {f"{name}_mask": arrays[f"{name}_masks"].T for name in ("train", "val", "test")}
         x, y = arrays["node_features"], arrays["node_labels"]
@@ -77,7 +80,7 @@ def read_heterophilous(path: Path) -> Fields:
 
 
 def read_ogb(edges: Path, features: Path, labels: Path, *splits: Path) -> Fields:
-    """The Open Graph Benchmark's gzipped tables, which have no header."""
+    """Read the Open Graph Benchmark's gzipped tables, which have no header."""
     train, val, test = (np.loadtxt(path, np.int64, ndmin=1) for path in splits)
     return {
         "x": np.loadtxt(features, np.float32, delimiter=",", ndmin=2),
@@ -88,7 +91,7 @@ def read_ogb(edges: Path, features: Path, labels: Path, *splits: Path) -> Fields
 
 
 def read_reddit(nodes: Path, edges: Path) -> Fields:
-    """DGL's copy of Reddit, where a node's type is its split."""
+    """Read DGL's copy of Reddit, in which a node's type gives its split."""
     with nodes.open("rb") as file, NpzFile(file) as arrays:
         x, y, kind = arrays["feature"].astype(np.float32), arrays["label"], arrays["node_types"]
     masks = {"train_mask": kind == 1, "val_mask": kind == 2, "test_mask": kind == 3}
@@ -97,7 +100,7 @@ def read_reddit(nodes: Path, edges: Path) -> Fields:
 
 
 def read_flickr(edges: Path, features: Path, classes: Path, roles: Path) -> Fields:
-    """GraphSAINT's layout."""
+    """Read Flickr in GraphSAINT's layout."""
     with edges.open("rb") as file, NpzFile(file) as arrays:
         links = _csr(*(arrays[part] for part in ("data", "indices", "indptr", "shape")))
     x = np.load(features, mmap_mode="r")

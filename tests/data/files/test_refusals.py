@@ -12,7 +12,7 @@ FAULTS = [
     ({"edges": EDGES + "c,\n"}, "row 4, column target: an empty cell is not an id"),
     ({"edges": "a,z\nb,c\n"}, "row 1, column column_2: 'z' is not an id"),
     ({"nodes": NODES + "a,y,1\n"}, "nodes.csv, row 5, column id: 'a' is also the id in row 2"),
-    ({"nodes": NODES + ",y,1\n"}, "row 5, column id: an empty cell is no id"),
+    ({"nodes": NODES + ",y,1\n"}, "row 5, column id: an empty cell is not an id"),
     ({"nodes": NODES + "d,y,big\n"}, "row 5, column size: 'big' is not a number.*categorical_col"),
     ({"nodes": NODES + "d,y,inf\n"}, "row 5, column size: 'inf' is infinite"),
     ({"nodes": NODES + "d,y\n"}, "nodes.csv, row 5: expected 3 cells but found 2"),
@@ -61,7 +61,7 @@ def test_tables(tmp_path, given, message):
     [
         ('{"a": [1], "a": [2]}', "'a' is also the id"),
         ('{"z": [1]}', "'z' is not an id in nodes.csv"),
-        ('{"a": [0.5]}', "node 'a': 0.5 is no feature index"),
+        ('{"a": [0.5]}', "node 'a': 0.5 is not a feature index"),
         ('{"a": [10000000000]}', "0 to 999,999"),
         ('{"a": [0, 1, 0, 0], "b": [1, 1, 0, 1]}', "vectors of values"),
         ("[[1], [2]]", "2 rows of features for 3 nodes"),
