@@ -8,7 +8,7 @@ NEWEST_PYTHON ?= 3.15
 ENVS ?= .venvs
 UV := $(ENVS)/uv/bin/uv
 
-.PHONY: demo test test-oldest test-newest lint release-check gpu-check
+.PHONY: demo docs test test-oldest test-newest lint release-check gpu-check
 
 demo: $(READY)
 	$(BIN)/python -m d2gcn_pl fit --config configs/demo.yaml
@@ -31,6 +31,10 @@ $(UV) venv --clear --python $(2) $(1)
 $(UV) pip install --python $(1) --resolution $(3) --editable ".[test]"
 $(1)/bin/python -m pytest $(4) $(PYTEST_ARGS)
 endef
+
+# Regenerates the API reference and the tables of the README.
+docs: $(READY)
+	$(BIN)/python -m docs.generate
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -21,7 +21,8 @@ from torch_geometric.typing import WITH_PYG_LIB
 
 from benchmarks.harness import Row, Setup, isolated, keep_freed_memory
 from d2gcn_pl.loading.module import GraphDataModule
-from d2gcn_pl.runs.parser import Command
+from d2gcn_pl.runs.config import RunConfig
+from d2gcn_pl.runs.fit import metrics_of
 
 CONFIG = ["--config", str(Path(__file__).parents[1] / "configs" / "minibatch.yaml")]
 WARM_UP_STEPS = 2
@@ -53,13 +54,13 @@ class Clock(Callback):
             self.timing.unlink(missing_ok=True)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        data, end, timed = module.data, time.perf_counter(), self.steps[WARM_UP_STEPS:]
+        data, end, timed = trainer.datamodule, time.perf_counter(), self.steps[WARM_UP_STEPS:]
         figures = {
             "draw (s)": data.draws.seconds,
             "steps (s)": self.steps[-1] - self.start - data.draws.seconds,
             "evaluation (s)": end - self.steps[-1],
             "step (ms)": 1e3 * (timed[-1] - timed[0]) / (len(timed) - 1),
-            "val/acc": module.figures.get("val/acc"),
+            "val/acc": metrics_of(module).get("val/acc"),
         }
         if trainer.is_global_zero:
             Path(trainer.default_root_dir, "clock.json").write_text(json.dumps(figures))
@@ -109,7 +110,7 @@ def _epoch(setup: Setup, *flags: str) -> list[Row]:
 def ranks(setup: Setup) -> list[Row]:
     """Two ranks on one rank's batch, with evaluation's memory; then with that batch for each."""
     flags, steps = setup.size(([], 20), (TINY, 5))
-    data, rows = Command("fit", [*CONFIG, *flags]).datamodule, []
+    data, rows = RunConfig.from_args([*CONFIG, *flags]).make_data(), []
     graph_size = sum(path.stat().st_size for path in data.graph.store.iterdir()) / 1e9
     for count, size in [(1, data.batch_size), (2, data.batch_size), (2, 2 * data.batch_size)]:
         own = [*flags, f"--trainer.devices={count}", f"--trainer.limit_train_batches={steps}"]
@@ -136,8 +137,8 @@ def against_pyg(setup: Setup) -> list[Row]:
 
 
 def _against_pyg(flags: list[str], steps: int) -> list[Row]:
-    command = Command("fit", [*CONFIG, *flags])
-    data, settings = command.datamodule, command.config.model
+    config = RunConfig.from_args([*CONFIG, *flags])
+    data, settings = config.make_data(), config.model
     graph, size = data.graph, data.batch_size
     own = fit(*flags, f"--trainer.limit_train_batches={steps}", "--trainer.limit_val_batches=0")
 

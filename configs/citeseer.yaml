@@ -9,5 +9,6 @@ model:
   dropout: 0.5
   consistency: 1
   confidence: 1
+  share_tolerance: 3
 trainer:
   max_epochs: 350

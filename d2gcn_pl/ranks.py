@@ -1,6 +1,7 @@
-"""How the processes of one job share out nodes and exchange results."""
+"""How the processes of one job divide the nodes and exchange results."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -18,7 +19,12 @@ class Ranks:
     size: int = 1
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
-    def share(self, count: int) -> range:
+    @classmethod
+    def of(cls, trainer: Any) -> "Ranks":
+        """The place that a Lightning trainer has."""
+        return cls(trainer.global_rank, trainer.world_size, trainer.strategy.root_device)
+
+    def shard(self, count: int) -> range:
         """This rank's part of ``range(count)``. Parts follow each other, and may be empty."""
         return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 

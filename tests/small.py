@@ -5,6 +5,7 @@ from pytorch_lightning import Trainer
 from torch_geometric.data import Data
 
 from d2gcn_pl import GraphDataModule
+from d2gcn_pl.inference.predictor import Predictor
 
 
 def random_data(nodes=60, edges=150, features=7, classes=3, seed=0, sparse=False, weighted=False):
@@ -38,6 +39,11 @@ def normalised(adjacency, negatives):
     looped = adjacency + torch.eye(len(adjacency))
     scale = looped.sum(1).rsqrt()
     return scale[:, None] * looped * scale, scale[:, None] * negatives * scale
+
+
+def states(network, batch, means=None):
+    """Each layer's output on a batch."""
+    return Predictor(network, means, None).states(batch)
 
 
 def data_module(data=None, **settings):

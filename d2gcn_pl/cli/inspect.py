@@ -2,8 +2,9 @@
 
 import torch
 
+from d2gcn_pl.cli.arguments import command_parser
 from d2gcn_pl.data.report import describe
-from d2gcn_pl.runs.parser import Command
+from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.training.memory import (
     MINI_BATCH_FLAGS,
     SMALLER_MODEL,
@@ -16,21 +17,19 @@ _FULL_BATCH_NODES = 500_000  # past this, one update an epoch learns too slowly
 
 
 def main(name: str, args: list[str]) -> None:
-    command = Command(name, args)
-    graph, sampler, model = (
-        command.datamodule.graph,
-        command.datamodule.sampler,
-        command.config.model,
-    )
+    config = RunConfig.from_args(args, command_parser(name))
+    data = config.make_data()
+    graph = data.read_as(None, config.model.needs_edges)
+    model = config.model.sized_for(graph).updated({"out_channels": graph.num_classes or 1})
+    with torch.device("cpu" if model.network else "meta"):  # ours need no memory to be counted
+        network = model.build_network()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    capacity = sampler.capacity if sampler else 0
-    needed = full_batch_bytes(graph, model.as_dict(), capacity)
-    available = memory_bytes(device)
+    needed, available = full_batch_bytes(graph, network, model, data.sampler), memory_bytes(device)
     if len(graph.splits["train"]) == 0:
         advice = "No node has a training label, so this graph can be predicted on but not fitted."
     elif needed < 0.7 * available and graph.num_nodes <= _FULL_BATCH_NODES:
         advice = "Suggested: full-batch, which is the default."
-    elif weight_bytes(graph, model.as_dict()) >= 0.7 * available:
+    elif weight_bytes(network, model) >= 0.7 * available:
         advice = f"Most of the memory goes to the model's weights, so {SMALLER_MODEL}."
     else:
         advice = f"Suggested: mini-batches, with {MINI_BATCH_FLAGS}"

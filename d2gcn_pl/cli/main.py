@@ -37,13 +37,19 @@ def _has_other_ranks() -> bool:
     )
 
 
+def script() -> int:
+    """The ``d2gcn`` command. As under ``python -m``, modules in the working folder are found."""
+    sys.path.append(str(Path.cwd()))
+    return main()
+
+
 def main(argv: list[str] | None = None) -> int:
     """Run ``python -m d2gcn_pl``, and return the exit status."""
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
-        "python -m d2gcn_pl",
+        "d2gcn",
         description="Classify a graph's nodes with D2GCN and exact DPP negatives.",
-        epilog="Each command has its own --help.",
+        epilog="Each command has its own --help. python -m d2gcn_pl is the same program.",
     )
     parser.add_argument("--version", action="version", version=f"d2gcn_pl {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

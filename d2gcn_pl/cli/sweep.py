@@ -16,6 +16,7 @@ from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.runs.cluster import threads_for_rank
 from d2gcn_pl.runs.config_files import SHIPPED_HELP
 from d2gcn_pl.runs.locks import FOREVER, locked
+from d2gcn_pl.runs.trainer import quieten_libraries
 from d2gcn_pl.search.grid import Sweep
 from d2gcn_pl.search.report import write_report
 from d2gcn_pl.search.shards import own_shard
@@ -27,6 +28,7 @@ _MOST_DEFAULT_WORKERS = 8  # each holds its own libraries and graph
 
 
 def main(name: str, args: list[str]) -> int:
+    quieten_libraries()
     options, flags = _parser(name).parse_known_args(args)
     output = options.output.expanduser()
     shard = own_shard(options.shard, os.environ)
@@ -38,7 +40,7 @@ def main(name: str, args: list[str]) -> int:
     plans = [plan(sweep, output, fingerprints) for sweep in sweeps]
     handler = signal.signal(signal.SIGTERM, _stop)
     try:
-        failures = 0 if options.report_only else _train(plans, shard, options.workers)
+        failures = 0 if options.report_only else _train(sweeps, plans, shard, options.workers)
     except Stopped as stop:
         print(f"Stopped by {stop.signal.name}; run the same command to resume.", file=sys.stderr)
         return 128 + stop.signal
@@ -63,7 +65,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 def _parser(name: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        f"python -m d2gcn_pl {name}",
+        f"d2gcn {name}",
         description=COMMANDS[name][1],
         epilog="Any flags of fit that follow go to every trial, such as --data.root DIR.",
         allow_abbrev=False,
@@ -98,16 +100,21 @@ def _parser(name: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _train(plans: list[Plan], shard: slice, workers: int) -> int:
+def _train(sweeps: list[Sweep], plans: list[Plan], shard: slice, workers: int) -> int:
     """Run this shard's unfinished trials, and return how many failed."""
     names: dict[Trial, str] = {
-        trial: f"{', '.join(cell.labels.values())}, seed {trial.seed}"
+        trial: f"{', '.join(filter(None, cell.labels.values()))}, seed {trial.seed}"
         for trials in plans
         for cell, trial in trials
     }
     own = list(names)[shard]
-    # Seed by seed, so that a sweep that is cut short still compares like with like.
-    waiting = sorted((t for t in own if t.status != "finished"), key=lambda trial: trial.seed)
+    # By seed and split, so that a sweep that is cut short still compares like with like.
+    order = {
+        trial: (trial.seed, [cell.labels[axis] for axis in sweep.split_axes])
+        for sweep, trials in zip(sweeps, plans, strict=True)
+        for cell, trial in trials
+    }
+    waiting = sorted((t for t in own if t.status != "finished"), key=order.__getitem__)
     print(f"{len(own)} trials, {len(own) - len(waiting)} finished already", file=sys.stderr)
     failures, threads = 0, max(threads_for_rank(1) // workers, 1)
     with (

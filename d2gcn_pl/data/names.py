@@ -10,7 +10,7 @@ from d2gcn_pl.errors import InputError
 SYNTHETIC = "synthetic"
 _DOWNLOADED = {"raw", "processed", "split", "mapping", "RELEASE_v1.txt"}  # by PyG or OGB
 _RUN_FILE = re.compile(  # TensorBoard's projector names its folders with digits
-    r"checkpoints|(config|hparams)\.yaml|(inputs|metrics)\.json|events\..*|projector_.*|\d{5,}"
+    r"checkpoints|(config|hparams|resolved)\.yaml|(inputs|metrics)\.json|events\..*|projector_.*|\d{5,}"
 )
 
 

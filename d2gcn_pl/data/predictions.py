@@ -136,6 +136,11 @@ def write_predictions(
             writer.write_table(chunk)
 
 
+def prediction_table(graph: Graph, class_names: list[str], probabilities: Tensor) -> pa.Table:
+    """What :func:`write_predictions` writes, in memory."""
+    return pa.concat_tables(_chunks(graph, class_names, probabilities, None, as_csv=False))
+
+
 def _chunks(
     graph: Graph,
     class_names: list[str],

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from pytorch_lightning.utilities import rank_zero_only
 from torch import Tensor
 
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
@@ -16,8 +15,6 @@ from d2gcn_pl.graph import UNLABELLED, Graph, Split
 from d2gcn_pl.inference.trained_nodes.record import Record
 from d2gcn_pl.inference.trained_nodes.sampled import SampledRecord
 from d2gcn_pl.inference.trained_nodes.search import find_trained
-from d2gcn_pl.loading.module import GraphDataModule
-from d2gcn_pl.training.checkpoint_format import own_part
 
 log = logging.getLogger(__name__)
 
@@ -46,17 +43,11 @@ class Provenance:
         return cls(names, graph.schema, [*others, same[0] if same else Record.of(graph)])
 
     @classmethod
-    def read(cls, checkpoint: dict[str, Any]) -> Self:
-        state = own_part(checkpoint)["provenance"]
-        if "records" in state:
-            records = state["records"]
-        else:
-            records = [state | {"data": dict(checkpoint.get("datamodule_hyper_parameters", {}))}]
-        return cls(
-            state["class_names"],
-            state["schema"],
-            [(Record if "rows" in record else SampledRecord)(**record) for record in records],
-        )
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        records = [
+            (Record if "rows" in each else SampledRecord)(**each) for each in state["records"]
+        ]
+        return cls(state["class_names"], state["schema"], records)
 
     def state(self) -> dict[str, Any]:
         """Tensors and plain data only."""
@@ -72,16 +63,11 @@ class Provenance:
             return record.own_graph(graph)
         return graph if record.is_of(graph) else None
 
-    def can_resume(self, data: GraphDataModule) -> bool:
-        """Whether ``data`` holds the model's graph, once it is read as the model's release read it.
+    def may_be_read_differently(self, graph: Graph) -> bool:
+        """Whether ``graph`` could be the model's, with files scaled as another release did."""
+        return not self.is_of(graph) and self.schema.keys() != graph.schema.keys()
 
-        A schema with other keys is another release's, which scaled the same files differently.
-        """
-        if not self.is_of(data.graph) and self.schema.keys() != data.graph.schema.keys():
-            data.read_as(self.schema)
-        return self.is_of(data.graph)
-
-    def nodes_to_score(self, graph: Graph, split: Split) -> Tensor:
+    def nodes_to_score(self, graph: Graph, split: Split, quiet: bool = False) -> Tensor:
         """The nodes of ``split``, less any that the model may have been trained on.
 
         On another graph than the model's, a random split means nothing, so all the labelled nodes
@@ -112,10 +98,11 @@ class Provenance:
                 "cannot be told from a node that was; label other nodes, keep the ids that the "
                 "nodes had in training, or use predict."
             )
-        rank_zero_only(log.warning)(
-            f"Scoring {len(kept):,} {kind}, and leaving out {len(nodes) - len(kept):,} that the "
-            "model was or may have been trained on."
-        )
+        if not quiet:
+            log.warning(
+                f"Scoring {len(kept):,} {kind}, and leaving out {len(nodes) - len(kept):,} that "
+                "the model was or may have been trained on."
+            )
         return kept
 
     def check_features(self, graph: Graph) -> None:

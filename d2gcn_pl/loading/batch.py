@@ -1,71 +1,140 @@
-"""What one step works on."""
+"""What one step works on. A batch is data: it never runs a model."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from d2gcn_kernels.transfer import send
-from d2gcn_pl.nn import D2GCN
-from d2gcn_pl.nn.block import Block
-from d2gcn_pl.nn.means import NegativeMeans
-from d2gcn_pl.nn.sparse import Rows
-from d2gcn_pl.nn.stack import Blocks
+from d2gcn_pl.graph import Adjacency, Graph
+from d2gcn_pl.loading.rows import feature_rows, negative_rows, sample_rows
+from d2gcn_pl.nn.block import Block, Distant, edge_lists
+from d2gcn_pl.nn.sparse import Rows, as_dense
+from d2gcn_pl.ranks import Ranks
+
+CHUNK_NODES = 2**15
+CHUNK_VALUES = 2**24  # of dense features
 
 
-class Batch(ABC):
-    """This rank's part of a step.
+class Tensors(NamedTuple):
+    """A batch in PyG's form, for a LightningModule of your own.
 
     Attributes:
+        x: dense features, ``[N, F]``.
+        edge_index: ``[2, E]``: row 0 sends to row 1. There are no self-loops.
+        neg_edge_index: ``[2, M]``: row 0 is the negative, and row 1 the node that drew it. In
+            evaluation it holds only negatives from a node's surroundings, so it is empty for a
+            sampler that draws from the whole graph.
+        rows: which rows of the model's output this rank scores.
+        y: the labels of those rows.
+    """
+
+    x: Tensor
+    edge_index: Tensor
+    neg_edge_index: Tensor
+    rows: Tensor
+    y: Tensor
+
+
+@dataclass(eq=False)
+class Batch:
+    """The whole graph, or seed nodes and what was sampled around them.
+
+    Attributes:
+        x: the features.
+        blocks: one that all layers share or, in a mini-batch, a smaller one for each layer in turn.
         rows: which rows of the last layer's output are scored; ``None`` for all.
         y: the labels of those rows.
         size: how many nodes are scored in this step, over all ranks.
+        n_id: in a mini-batch, the graph's number for each row of ``x``. The seed nodes come first.
+        redraw: with ``data.per_layer``, gives a layer's block from its number and its input.
     """
 
-    def __init__(self, rows: Tensor | None, y: Tensor, size: int) -> None:
-        self.rows = rows
-        self.y = y
-        self.size = size
+    x: Rows
+    blocks: list[Block]
+    rows: Tensor | None
+    y: Tensor
+    size: int
+    n_id: Tensor | None = None
+    redraw: Callable[[int, Tensor], Block] | None = None
 
-    @abstractmethod
-    def states(self, model: D2GCN, means: NegativeMeans | None = None) -> Iterator[Tensor]:
-        """The output of each of the model's layers in turn."""
+    def tensors(self) -> Tensors:
+        """The batch as plain tensors."""
+        rows = torch.arange(len(self.y), device=self.y.device) if self.rows is None else self.rows
+        return Tensors(as_dense(self.x).float(), *edge_lists(self.blocks), rows, self.y)
 
-    def to(self, device: torch.device) -> "Batch":
-        """The batch on ``device``. One that places its own tensors stays as it is."""
-        return self
-
-
-class FullBatch(Batch):
-    """The whole graph, already on its device."""
-
-    def __init__(self, x: Rows, blocks: Blocks, rows: Tensor, y: Tensor) -> None:
-        super().__init__(rows, y, len(rows))
-        self.x = x
-        self.blocks = blocks
-
-    def states(self, model: D2GCN, means: NegativeMeans | None = None) -> Iterator[Tensor]:
-        return model.states(self.x, self.blocks, means)
-
-
-class MiniBatch(Batch):
-    """Seed nodes and what was sampled around them. Each layer has a smaller block than the last.
-
-    Attributes:
-        n_id: the graph's number for each row of ``x``. The seed nodes come first.
-    """
-
-    def __init__(self, n_id: Tensor, x: Rows, blocks: list[Block], y: Tensor, size: int) -> None:
-        super().__init__(None, y, size)
-        self.n_id = n_id
-        self.x = x
-        self.blocks = blocks
-
-    def states(self, model: D2GCN, means: NegativeMeans | None = None) -> Iterator[Tensor]:
-        return model.states(self.x, lambda layer, rows: self.blocks[layer])
-
-    def to(self, device: torch.device) -> "MiniBatch":
+    def to(self, device: torch.device) -> Self:
+        """The batch on ``device``. A full batch is there already."""
+        if self.n_id is None:
+            return self
         blocks = [block.to(device) for block in self.blocks]
         x = send(self.x, device) if isinstance(self.x, Tensor) else self.x.to(device)
-        return MiniBatch(self.n_id, x, blocks, send(self.y, device), self.size)
+        return replace(self, x=x, blocks=blocks, y=send(self.y, device))
+
+
+class Shard:
+    """This rank's part of a graph that is evaluated in chunks. It stays in host memory.
+
+    Args:
+        graph: the whole graph.
+        local: the nearby negatives of this rank's nodes.
+        distant: their other negatives.
+        scored: the nodes to score, over all ranks.
+        ranks: this process's place in the job.
+        whole: gives the graph as one batch, for a network that cannot run in chunks.
+
+    Attributes:
+        nodes: this rank's nodes.
+        rows: which of them are scored, counted from the first.
+        y: the labels of those.
+        size: how many nodes are scored over all ranks.
+        chunks: slices that cover this rank's nodes, counted from the first.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        local: Adjacency | None,
+        distant: Distant | None,
+        scored: Tensor,
+        ranks: Ranks,
+        whole: Callable[[Tensor], Batch],
+    ) -> None:
+        self.graph, self.local, self.distant = graph, local, distant
+        self.ranks, self._whole = ranks, whole
+        self.nodes = nodes = ranks.shard(graph.num_nodes)
+        own = scored[(scored >= nodes.start) & (scored < nodes.stop)]
+        self.rows, self.y, self.size = own - nodes.start, graph.y[own], len(scored)
+        step = CHUNK_NODES
+        if not graph.x.is_sparse_csr:
+            step = max(1, min(step, CHUNK_VALUES // graph.num_features))
+        starts = range(0, max(len(nodes), 1), step)
+        self.chunks = [slice(start, min(start + step, len(nodes))) for start in starts]
+
+    def features(self, chunk: slice) -> Rows:
+        return feature_rows(self.graph.x, self._numbers(chunk))
+
+    def block(self, chunk: slice) -> Block:
+        """A chunk's rows, with a column for every node of the graph."""
+        adjacency, first, negatives = self.graph.adjacency, self.nodes.start + chunk.start, None
+        neighbors = sample_rows(adjacency, adjacency.scale, self._numbers(chunk), loops=True)
+        if self.local is not None:
+            indptr = self.local.indptr[chunk.start : chunk.stop + 1]
+            lists = Adjacency(indptr - indptr[0], self.local.indices[indptr[0] : indptr[-1]])
+            negatives = negative_rows(lists, adjacency.scale, first)
+        return Block(neighbors, negatives, first=first)
+
+    def whole(self) -> Batch:
+        """The whole graph on this rank's device, scoring this rank's nodes."""
+        return self._whole(self.rows + self.nodes.start)
+
+    def tensors(self) -> Tensors:
+        return self.whole().tensors()
+
+    def to(self, device: torch.device) -> Self:
+        return self
+
+    def _numbers(self, chunk: slice) -> Tensor:
+        return torch.arange(chunk.start, chunk.stop) + self.nodes.start

@@ -45,19 +45,20 @@ class Draws:
         self.seconds = 0.0
         self._latest_turn: int | None = None
         self._fallbacks: int | Tensor = 0
-        self._share = ranks.share(graph.num_nodes)
+        self._shard = ranks.shard(graph.num_nodes)
+        self._own = slice(self._shard.start, self._shard.stop)
         self._fixed_seed = derive_seed(seed, "evaluate")
 
     @property
     def fallbacks(self) -> int:
-        """How many nodes, over all ranks, took the sampler's way out in the last epoch's draws.
+        """How many nodes, over all ranks, fell back to a bounded pool in the last epoch's draws.
 
         Reading it waits for a GPU, but not for other ranks.
         """
         return int(self._fallbacks)
 
     def for_epoch(self, epoch: int) -> Adjacency:
-        """Every node's negatives. Each rank draws its share, on its own device."""
+        """Every node's negatives. Each rank draws for its shard, on its own device."""
         turn = epoch // self.redraw_every
         if self.latest is None or turn != self._latest_turn:
             start, self.latest = time.perf_counter(), None
@@ -93,11 +94,14 @@ class Draws:
         Returns:
             The negatives from nearby, if the sampler has such, and the distant ones.
         """
+        scale = self.graph.adjacency.scale[self._own]
         if hidden is None:
-            return self._local[0], Distant(self._local[1], self._weights if measure else None)
+            local, counts = self._local
+            return local, Distant(counts, scale, self._weights if measure else None)
         features, seed = self._hidden_features(hidden), derive_seed(self._fixed_seed, layer)
         local, counts = self._draw_local(features, seed)
-        return local, Distant(counts, self._mean_weights(features, seed) if measure else None)
+        weights = self._mean_weights(features, seed) if measure else None
+        return local, Distant(counts, scale, weights)
 
     @cached_property
     def features(self) -> Features:
@@ -117,7 +121,7 @@ class Draws:
         return Features(torch.ones_like(features.x))  # the loss will report the divergence
 
     def _draw(self, features: Features, seed: int) -> Adjacency:
-        return self.sampler.draw(self.graph.adjacency, features, seed, self._share)
+        return self.sampler.draw(self.graph.adjacency, features, seed, self._shard)
 
     @cached_property
     def _local(self) -> tuple[Adjacency | None, Tensor]:
@@ -128,22 +132,20 @@ class Draws:
         return self._mean_weights(self.features, self._fixed_seed)
 
     def _draw_local(self, features: Features, seed: int) -> tuple[Adjacency | None, Tensor]:
-        adjacency, own = self.graph.adjacency, slice(self._share.start, self._share.stop)
+        adjacency = self.graph.adjacency
         if not self.sampler.is_local:
-            return None, self.sampler.wanted(adjacency.degree[own]) * adjacency.scale[own]
+            return None, self.sampler.wanted(adjacency.degree[self._own])
         # Knowing that no feature is negative speeds a draw up, but any node can change that.
         features = Features(features.x, nonnegative=False)
-        local, distant = self.sampler.draw_local(adjacency, features, self._keys, seed, self._share)
-        return local, distant * adjacency.scale[own]
+        return self.sampler.draw_local(adjacency, features, self._keys, seed, self._shard)
 
     def _mean_weights(self, features: Features, seed: int) -> Tensor:
-        """How often each node is a distant negative, for each that is wanted, over ``√d``."""
-        adjacency, own = self.graph.adjacency, slice(self._share.start, self._share.stop)
+        """How often each node is drawn, over the number of distant negatives that are wanted."""
+        adjacency = self.graph.adjacency
         if self.sampler.is_local:  # whose pools are topped up uniformly
-            return adjacency.scale[own] / adjacency.num_nodes
+            return torch.full([len(self._shard)], 1 / adjacency.num_nodes)
         drawn = self._draw(features, seed).indices.cpu().bincount(minlength=adjacency.num_nodes)
-        wanted = self.sampler.wanted(adjacency.degree).sum()
-        return adjacency.scale[own] * self.ranks.total(drawn)[own] / wanted
+        return self.ranks.total(drawn)[self._own] / self.sampler.wanted(adjacency.degree).sum()
 
     @cached_property
     def _keys(self) -> Tensor:

@@ -1,4 +1,4 @@
-"""Mini-batches of seed nodes, shared out among ranks."""
+"""Mini-batches of seed nodes, divided among ranks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -10,7 +10,7 @@ from torch_geometric.sampler import SamplerOutput
 
 from d2gcn_kernels import derive_seed
 from d2gcn_kernels.transfer import send
-from d2gcn_pl.loading.batch import MiniBatch
+from d2gcn_pl.loading.batch import Batch
 from d2gcn_pl.loading.draws import Draws
 from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 from d2gcn_pl.loading.rows import feature_rows
@@ -58,7 +58,7 @@ class MiniBatches:
     def __len__(self) -> int:
         return -(-len(self.nodes) // self.batch_size)
 
-    def epoch(self, epoch: int, first_step: int = 0) -> Iterator[MiniBatch]:
+    def epoch(self, epoch: int, first_step: int = 0) -> Iterator[Batch]:
         generator = torch.Generator().manual_seed(derive_seed(self.sampler.seed, "order", epoch))
         order = torch.randperm(len(self.nodes), generator=generator)
         steps = order.split(self.batch_size)[first_step:]
@@ -68,8 +68,8 @@ class MiniBatches:
             # The loader asks for indices only once its workers have dropped the last epoch's work.
             self.sampler.set_epoch(epoch, negatives)
             for step in steps:
-                share = self.ranks.share(len(step))
-                yield step[share.start : share.stop].tolist()
+                own = self.ranks.shard(len(step))
+                yield step[own.start : own.stop].tolist()
 
         self.steps.indices = indices
         with stop_signals_blocked() if self.loader.num_workers else nullcontext():
@@ -96,11 +96,11 @@ class _Steps:
 class _Loader(NodeLoader):
     reads_features: bool
 
-    def collate_fn(self, index: list[int]) -> MiniBatch:
+    def collate_fn(self, index: list[int]) -> Batch:
         return super().collate_fn(torch.tensor(index, dtype=torch.int64))
 
-    def filter_fn(self, out: SamplerOutput) -> MiniBatch:
+    def filter_fn(self, out: SamplerOutput) -> Batch:
         graph, (input_id, _, blocks) = self.node_sampler.graph, out.metadata
         y = graph.y[out.node[: len(input_id)]]
         x = feature_rows(graph.x, out.node if self.reads_features else out.node[:0])
-        return MiniBatch(out.node, x, blocks, y, len(y))
+        return Batch(x, blocks, None, y, len(y), out.node)

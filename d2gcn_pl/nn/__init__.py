@@ -1,6 +1,18 @@
-"""The layer and the stack, in plain ``torch.nn``."""
+"""Layers and networks, in plain ``torch.nn``."""
 
 from d2gcn_pl.nn.conv import D2GCNConv
-from d2gcn_pl.nn.stack import D2GCN
+from d2gcn_pl.nn.gat import GAT
+from d2gcn_pl.nn.mlp import MLP
+from d2gcn_pl.nn.network import Network
+from d2gcn_pl.nn.sage import SAGE
+from d2gcn_pl.nn.stack import D2GCN, VARIANTS
 
-__all__ = ["D2GCN", "D2GCNConv"]
+__all__ = ["D2GCN", "STACKS", "D2GCNConv"]
+
+STACKS: dict[str, type[Network]] = {
+    **dict.fromkeys(VARIANTS, D2GCN),
+    "mlp": MLP,
+    "sage": SAGE,
+    "gat": GAT,
+}
+"""The choices of ``model.stack``. A constructor gets the settings that it has arguments for."""

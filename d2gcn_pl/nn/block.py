@@ -1,6 +1,9 @@
-"""The two normalised matrices that a layer aggregates with."""
+"""The matrices that a layer aggregates with."""
 
-from typing import Any, NamedTuple, Self
+import copy
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,37 +16,94 @@ Edges = Any
 sparse torch tensor or a ``torch_sparse.SparseTensor``."""
 
 
+Derived = TypeVar("Derived")
+
+
+def _derived(method: Callable[["Block"], Derived]) -> Callable[["Block"], Derived]:
+    """Keep a method's result. Training may reuse one that was first made in evaluation."""
+
+    @wraps(method)
+    def kept(block: "Block") -> Derived:
+        if method.__name__ not in block._derived:
+            with torch.inference_mode(False):
+                block._derived[method.__name__] = method(block)
+        return block._derived[method.__name__]
+
+    return kept
+
+
 class Distant(NamedTuple):
     """Negatives from the whole graph, which evaluation replaces by their mean message.
 
     Attributes:
-        counts: for each row i, how many it has, over ``√d_i``.
-        weights: for each node, its weight in the mean, if that is to be measured on this graph.
+        counts: how many of them each node has.
+        scale: ``1 / √d`` of each node.
+        weights: each node's weight in the mean, if that is to be measured on this graph.
     """
 
     counts: Tensor
+    scale: Tensor
     weights: Tensor | None
 
     def to(self, device: torch.device) -> "Distant":
         weights = None if self.weights is None else self.weights.to(device)
-        return Distant(self.counts.to(device), weights)
+        return Distant(self.counts.to(device), self.scale.to(device), weights)
 
 
 class Block:
-    """Entries ``1 / √(d_i d_j)``, with a row for each node i that the layer computes.
+    """One layer's edges and negatives, with a row for each node that the layer computes.
 
-    ``neighbors`` includes the self-loops. In a mini-batch the rows' nodes are the first columns.
+    Args:
+        neighbors: GCN's entries ``1 / √(d_i d_j)``, with a self-loop for each row.
+        negatives: the same for the negatives, without self-loops.
+        distant: in evaluation, the negatives that are not listed.
+        first: the column of the first row's node. The other rows' nodes follow it.
     """
 
     def __init__(
         self,
         neighbors: SparseMatrix,
-        negatives: SparseMatrix | None,
+        negatives: SparseMatrix | None = None,
         distant: Distant | None = None,
+        first: int = 0,
     ) -> None:
         self.neighbors = neighbors
         self.negatives = negatives
         self.distant = distant
+        self.first = first
+        self._derived: dict[str, Any] = {}  # from the neighbours alone, on first use
+
+    def with_negatives(self, negatives: SparseMatrix | None, distant: Distant | None) -> "Block":
+        """The same neighbours, and all that was derived from them, with other negatives."""
+        block = copy.copy(self)
+        block.negatives, block.distant = negatives, distant
+        return block
+
+    @property
+    def height(self) -> int:
+        return self.neighbors.pattern.height
+
+    def own_rows(self, x: Tensor) -> Tensor:
+        """The rows of ``x``, which has one for each column, that belong to this block's nodes."""
+        return x[self.first : self.first + self.height]
+
+    @_derived
+    def entries(self) -> tuple[Tensor, Tensor]:
+        """The row and the column of each entry of ``neighbors``."""
+        return self.neighbors.pattern.rows().long(), self.neighbors.pattern.columns.long()
+
+    @_derived
+    def mean(self) -> SparseMatrix:
+        """The matrix that averages each node's neighbours, without the node itself."""
+        pattern, (rows, columns) = self.neighbors.pattern, self.entries()
+        counts = (pattern.indptr.diff() - 1).clamp(min=1)
+        return SparseMatrix(pattern, (columns != rows + self.first) / counts.index_select(0, rows))
+
+    @_derived
+    def edge_index(self) -> Tensor:
+        """``[2, E]`` columns and rows, without the self-loops."""
+        rows, columns = self.entries()
+        return torch.stack([columns, rows])[:, columns != rows + self.first]
 
     @classmethod
     def from_edges(
@@ -87,7 +147,26 @@ class Block:
 
     def to(self, device: torch.device) -> "Block":
         negatives = None if self.negatives is None else self.negatives.to(device)
-        return Block(self.neighbors.to(device), negatives, self.distant and self.distant.to(device))
+        distant = None if self.distant is None else self.distant.to(device)
+        return Block(self.neighbors.to(device), negatives, distant, self.first)
+
+
+def edge_lists(blocks: list[Block]) -> tuple[Tensor, Tensor]:
+    """The ``edge_index`` and ``neg_edge_index`` of a batch, as one graph that all layers share.
+
+    As in PyG's ``NeighborLoader``, a node keeps the edges of the hop at which it was first reached.
+    """
+    edges, negatives, done = [], [], 0
+    for block in reversed(blocks):
+        own = block.edge_index()
+        drawn = own[:, :0]
+        if block.negatives is not None:
+            pattern = block.negatives.pattern
+            drawn = torch.stack([pattern.columns, pattern.rows()]).long()
+        edges.append(own[:, own[1] >= done] if done else own)
+        negatives.append(drawn[:, drawn[1] >= done] if done else drawn)
+        done = block.height
+    return torch.cat(edges, 1), torch.cat(negatives, 1)
 
 
 def _unpack(edges: Edges, size: int, name: str) -> tuple[Tensor, Tensor, Tensor | None]:

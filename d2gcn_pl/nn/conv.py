@@ -80,8 +80,8 @@ class D2GCNConv(Propagation):
 
     def propagate(self, x: Rows, block: Block) -> Tensor:
         """Eq. 9 for the block's rows. If they are fewer than the input's, Θ is applied last."""
-        narrows = isinstance(x, Tensor) and 2 * block.neighbors.pattern.height <= len(x)
-        if narrows and self.neg_lin is None and self.lin.bias is None:
+        narrows = isinstance(x, Tensor) and 2 * block.height <= len(x)
+        if narrows and self.is_linear and self.neg_lin is None and self.lin.bias is None:
             x = cast(Tensor, x).to(self.lin.weight.dtype)
             return self._transform(self.aggregate((x, x), block), self.lin)
         return super().propagate(x, block)

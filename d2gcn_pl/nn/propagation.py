@@ -17,10 +17,15 @@ class Propagation(nn.Module):
         omega: ω, or its starting value.
         learn_omega: whether ω is a parameter.
         bias_channels: the width of a learned bias; 0 for none.
+
+    Attributes:
+        is_linear: whether :meth:`aggregate` is a weighted sum that treats each channel alike, so
+            that it can run on a few channels at a time, or before Θ.
     """
 
     omega: Tensor
     shared_weights = True
+    is_linear = True
 
     def __init__(self, omega: float, learn_omega: bool, bias_channels: int = 0) -> None:
         super().__init__()
@@ -42,11 +47,14 @@ class Propagation(nn.Module):
         return x, x
 
     def aggregate(self, messages: Messages, block: Block) -> Tensor:
-        """The two sums. Each channel is summed on its own."""
-        out = block.neighbors.times(messages[0])
+        """The neighbours' messages, less ω times the negatives'."""
+        out = self.from_neighbors(messages[0], block)
         if block.negatives is None:
             return out
         return out.addcmul_(block.negatives.times(messages[1]), self.omega, value=-1)
+
+    def from_neighbors(self, sent: Tensor, block: Block) -> Tensor:
+        return block.neighbors.times(sent)
 
     def subtract_mean(self, sums: Tensor, counts: Tensor, mean: Tensor) -> Tensor:
         """Complete the second sum in place, with ``counts`` times the ``mean`` message a row."""

@@ -53,6 +53,7 @@ class SparseMatrix:
         self.pattern = pattern
         self.values = values
         self._transposed: SparseMatrix | None = None
+        self._dense: Tensor | None = None
 
     @classmethod
     def from_torch(cls, matrix: Tensor) -> Self:
@@ -72,6 +73,14 @@ class SparseMatrix:
             pattern, order = self.pattern.transposed()
             self._transposed = SparseMatrix(pattern, self.values.detach().index_select(0, order))
         return self._transposed
+
+    @torch.inference_mode(False)  # training may reuse what evaluation asked for first
+    def dense(self) -> Tensor:
+        if self._dense is None:
+            pattern = self.pattern
+            zeros = self.values.new_zeros(pattern.height, pattern.width)
+            self._dense = zeros.index_put_((pattern.rows(), pattern.columns), self.values, True)
+        return self._dense
 
     def to(self, device: torch.device) -> "SparseMatrix":
         if self.values.device == device:
@@ -104,6 +113,16 @@ def _bags(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     )
 
 
+def _entry_products(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+    """``left[i] · right[j]`` for each entry (i, j)."""
+    if torch.is_grad_enabled() or left.dtype != torch.float32:  # a second derivative, say
+        return (left[pattern.rows()] * right[pattern.columns]).sum(1)
+    with torch.enable_grad():  # an embedding bag's own gradient copies no rows
+        values = left.new_ones(len(pattern.columns), requires_grad=True)
+        product = _bags(pattern, values, right.detach())
+        return torch.autograd.grad(product, values, left.contiguous())[0]
+
+
 class _Product(torch.autograd.Function):
     """Keeps the transpose. An embedding bag's own backward pass sorts the entries at every call."""
 
@@ -118,7 +137,7 @@ class _Product(torch.autograd.Function):
         (dense,), pattern = ctx.saved_tensors, ctx.matrix.pattern
         by_values = by_dense = None
         if ctx.needs_input_grad[0]:
-            by_values = (grad[pattern.rows()] * dense[pattern.columns]).sum(1)
+            by_values = _entry_products(pattern, grad, dense)
         if ctx.needs_input_grad[1]:
             by_dense = ctx.matrix.transposed().times(grad)
         return by_values, by_dense, None
@@ -130,6 +149,10 @@ Rows = Tensor | SparseMatrix
 
 def as_rows(x: Tensor) -> Rows:
     return x if x.layout == torch.strided else SparseMatrix.from_torch(x)
+
+
+def as_dense(x: Rows) -> Tensor:
+    return x if isinstance(x, Tensor) else x.dense()
 
 
 def linear(x: Rows, weight: Tensor, bias: Tensor | None = None) -> Tensor:

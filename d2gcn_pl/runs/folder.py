@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,11 @@ import yaml
 from d2gcn_pl.atomic import write_text
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
+from d2gcn_pl.inference.checkpoint import read_checkpoint
 from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.migrations import FORMAT_KEY, former_defaults
+from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.locks import locked
-from d2gcn_pl.runs.parser import differences
-from d2gcn_pl.training.checkpoint_format import read_checkpoint
 
 Settings = dict[str, Any]
 
@@ -35,6 +35,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.config = self.path / "config.yaml"
+        self.resolved = self.path / "resolved.yaml"  # the model's settings, with automatic values
         self.metrics = self.path / "metrics.json"
         self.inputs = self.path / "inputs.json"  # digests of what the results were computed from
         self.checkpoints = self.path / "checkpoints"
@@ -47,7 +48,7 @@ class RunFolder:
         digest = hashlib.sha256(
             json.dumps([settings, fingerprint], sort_keys=True).encode()
         ).hexdigest()
-        name = re.sub(r"\W+", "_", Path(settings["data"]["graph"]).name.lower())
+        name = re.sub(r"\W+", "_", Path(settings["data"]["graph"] or "graph").name.lower())
         return cls(Path("runs", f"{name}-{digest[:8]}"))
 
     def locked(self, wait: float = 0) -> AbstractContextManager[None]:
@@ -63,25 +64,22 @@ class RunFolder:
         """Whether ``fit`` got to its end. ``test`` writes metrics too, but never ``epochs``."""
         return "epochs" in self.read_metrics()
 
-    def check_same_run(
-        self, settings: Settings, graph: Graph, complete: Callable[[Settings], Settings]
-    ) -> None:
-        """Refuse settings or data that would make the results here a mix of two runs.
-
-        ``complete`` adds the settings that the saved config lacks.
-        """
+    def check_same_run(self, settings: Settings, graph: Graph) -> None:
+        """Refuse settings or data that would make the results here a mix of two runs."""
         if self.metrics.exists() or self.has_checkpoints:
-            self._check_settings(settings, complete)
+            self._check_settings(settings)
             self._check_graph(graph)
 
-    def _check_settings(self, settings: Settings, complete: Callable[[Settings], Settings]) -> None:
+    def _check_settings(self, settings: Settings) -> None:
         try:
-            saved = complete(dict(yaml.safe_load(self.config.read_text(encoding="utf-8"))))
+            saved = RunConfig.completed(yaml.safe_load(self.config.read_text(encoding="utf-8")))
         except (FileNotFoundError, yaml.YAMLError, TypeError, ValueError) as error:
             raise InputError(
                 f"{self.path} holds results but no readable config.yaml; {ELSEWHERE}."
             ) from error
         free = {*FREE_TO_CHANGE, "ckpt_path", "format_version"}
+        former = former_defaults(saved["model"])
+        free |= {f"model.{name}" for name in former if settings["model"][name] is None}
         if self.last.exists():
             free.add("data.graph")  # it may move, as the checkpoint knows its contents
         changes = [
@@ -101,7 +99,9 @@ class RunFolder:
         if (recorded := self.read_inputs().get("graph")) is not None:
             same = recorded == graph.fingerprint
         elif self.best.exists():
-            same = Provenance.read(read_checkpoint(self.best)).is_of(graph)
+            same = Provenance.from_state(
+                read_checkpoint(self.best)[FORMAT_KEY]["provenance"]
+            ).is_of(graph)
         else:
             raise InputError(
                 f"{self.path} holds results but no record of their graph, which may have changed; "
@@ -129,8 +129,9 @@ class RunFolder:
             )
         return self.last
 
-    def describe_run(self, settings: Settings, fingerprint: int) -> None:
-        """Write the run's settings and its graph's fingerprint."""
+    def describe_run(self, settings: Settings, resolved: Settings | None, fingerprint: int) -> None:
+        """Write the run's settings, the model's ``resolved`` ones, and the graph's fingerprint."""
+        write_text(self.resolved, yaml.safe_dump({"model": resolved}, sort_keys=False))
         self.write_inputs({"graph": fingerprint})
         settings = {key: value for key, value in settings.items() if key != "ckpt_path"}
         write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
@@ -144,13 +145,13 @@ class RunFolder:
     def read_metrics(self) -> dict[str, float]:
         return _read_json(self.metrics)
 
-    def record(self, figures: dict[str, float]) -> dict[str, float]:
-        """Add ``figures`` to metrics.json, drop another epoch's, and return all that it holds."""
+    def record(self, metrics: dict[str, float]) -> dict[str, float]:
+        """Add ``metrics`` to metrics.json, drop another epoch's, and return all that it holds."""
         earlier = self.read_metrics()
-        if earlier.get("best_epoch") == figures.get("best_epoch"):
-            figures = earlier | figures
-        _write_json(self.metrics, figures)
-        return figures
+        if earlier.get("best_epoch") == metrics.get("best_epoch"):
+            metrics = earlier | metrics
+        _write_json(self.metrics, metrics)
+        return metrics
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -168,3 +169,11 @@ def _write_json(path: Path, content: dict[str, Any]) -> None:
 
 def _longer(old: int | None, new: int | None) -> bool:
     return new == -1 or (old is not None and new is not None and 0 <= old < new)
+
+
+def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
+    """The dotted keys whose values differ, with both values. A missing key counts as null."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        changes = (differences(old.get(k), new.get(k), f"{key}.{k}".lstrip(".")) for k in old | new)
+        return {key: pair for change in changes for key, pair in change.items()}
+    return {} if old == new else {key: (old, new)}

@@ -1,78 +1,105 @@
-"""Commands that work on a checkpoint, whose settings are their defaults."""
+"""A checkpoint, ready to be scored or to predict under a trainer."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from pytorch_lightning import Trainer
-from pytorch_lightning.cli import ArgsType, LightningArgumentParser
+import torch
 
-from d2gcn_pl.data.names import unambiguous
+from d2gcn_pl.class_paths import reading_checkpoint
+from d2gcn_pl.data.predictions import check_output, write_predictions
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.inference.checkpoint import (
+    load_weights,
+    own_graph,
+    read_checkpoint,
+    stored_settings,
+)
+from d2gcn_pl.inference.compatibility import check_same_model
+from d2gcn_pl.loading.module import DEFAULT_NEGATIVES
+from d2gcn_pl.migrations import FORMAT_KEY
 from d2gcn_pl.negatives.spec import from_spec
-from d2gcn_pl.runs.parser import Command, differences
-from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO, own_part, read_checkpoint
+from d2gcn_pl.runs.config import RunConfig
+from d2gcn_pl.runs.parser import Parser
+from d2gcn_pl.runs.trainer import build_trainer
+from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
 from d2gcn_pl.training.checkpoints import Resumable
 
 
-class Restored(Command):
-    """Flags for the data and the trainer are honoured. Those that change the model are refused.
+class Restored:
+    """The checkpoint's settings are the defaults, and flags may change the data and the trainer.
 
     Attributes:
         same_data: whether the data settings and the precision are still the checkpoint's.
     """
 
-    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
-        assert isinstance(args, list)
-        first = parser.parse_args([arg for arg in args if arg != "--print_config"])
-        if first.ckpt_path is None:
-            raise InputError(
-                f"{self.name} needs a model; give --ckpt_path RUN/checkpoints/best.ckpt."
-            )
-        self.path = Path(first.ckpt_path).expanduser()
+    def __init__(self, args: Sequence[str], parser: Parser) -> None:
+        given = parser.parse([arg for arg in args if arg != "--print_config"])
+        if given.ckpt_path is None:
+            raise InputError("No model was given; give --ckpt_path RUN/checkpoints/best.ckpt.")
+        self.path = Path(given.ckpt_path).expanduser()
         self.checkpoint = checkpoint = read_checkpoint(self.path)
+        model = stored_settings(checkpoint, given.model.network)
         data = dict(checkpoint["datamodule_hyper_parameters"])
-        if first.data.graph is None and not _can_be_found(data["graph"]):
-            missing = f"{data['graph']} is gone" if data["graph"] else "it was a Python object"
-            raise InputError(
-                f"The checkpoint's graph cannot be read, as {missing}; give --data.graph."
-            )
-        if first.data.graph is None:
-            data["graph"] = unambiguous(data["graph"])
-        if data["negatives"] is not None:
-            from_spec(data["negatives"])  # refuses anything but a sampler
+        if given.data.graph is None:
+            data["graph"] = own_graph(data, "--data.graph")
+        keeps_sampler = _may_import(data["negatives"], given.data.negatives)
         saved = {
             "seed_everything": data.pop("seed"),
-            "model": dict(checkpoint["hyper_parameters"]),
-            "data": data,
-            "trainer": {"precision": own_part(checkpoint)["precision"]},
+            "model": model.plain() | {"network_args": {}},  # in which the parser would find classes
+            "data": data if keeps_sampler else data | {"negatives": None},
+            "trainer": {"precision": checkpoint[FORMAT_KEY]["precision"]},
         }
-        restored = parser.parse_object(saved)
-        before = self.settings(restored)
-        self.config = parser.parse_args(args, restored.clone())
-        after = self.settings()
-        check_same_model(before["model"], after["model"])
-        self.config.model = restored.model
-        self.same_data = all(before[key] == after[key] for key in ("data", "seed_everything"))
-        self.same_data &= before["trainer"]["precision"] == after["trainer"]["precision"]
+        before = RunConfig.from_parsed(parser.parse_object(saved), parser)
+        after = RunConfig.from_parsed(parser.parse(args, before.parsed.clone()), parser)
+        arguments = model.network_args | after.model.network_args
+        check_same_model(model, replace(after.model, network_args=arguments))
+        self.config = replace(after, model=model)
+        self.same_data = keeps_sampler and _data_settings(before) == _data_settings(after)
 
-    def restore(self) -> Trainer:
-        """Give the model its weights, and return a trainer to run it."""
-        self.model.on_load_checkpoint(self.checkpoint)
-        self.model.load_state_dict(self.checkpoint["state_dict"])
-        self.datamodule.read_as(own_part(self.checkpoint)["provenance"]["schema"])
-        return self.build_trainer([Resumable(None)], SafeCheckpointIO(), logger=False)
+        with reading_checkpoint(["negatives", "network"] if given.model.network else ["negatives"]):
+            self.module, self.data = self.config.make_modules()
+        self.module.on_load_checkpoint(checkpoint)
+        load_weights(self.module, checkpoint)
+        self.trainer = build_trainer(
+            after.trainer_arguments(),
+            self.data,
+            [Resumable(None)],
+            SafeCheckpointIO(),
+            logger=False,
+        )
+        self.data.read_as(checkpoint[FORMAT_KEY]["provenance"]["schema"], model.needs_edges)
+
+    def predict(self, output: Path, with_embeddings: bool) -> int:
+        """Write every node's prediction, and return their number."""
+        check_output(output)
+        if self.config.trainer["limit_predict_batches"] == 0:
+            raise InputError("trainer.limit_predict_batches is 0, so nothing would be predicted.")
+        results = self.trainer.predict(self.module, datamodule=self.data)
+        (own,), ranks = cast(list[dict[str, torch.Tensor]], results), self.data.ranks
+        probabilities = ranks.concatenate(own["probabilities"])
+        embeddings = ranks.concatenate(own["embeddings"]) if with_embeddings else None
+        if self.trainer.is_global_zero:
+            names = self.module.class_names
+            write_predictions(output, self.data.graph, names, probabilities, embeddings)
+        return len(probabilities)
 
 
-def _can_be_found(graph: str | None) -> bool:
-    """Checkpoints hold a data set's name, or an absolute path."""
-    return graph is not None and (not Path(graph).is_absolute() or Path(graph).exists())
+def _may_import(stored: dict[str, Any] | None, given: Any) -> bool:
+    """Whether the checkpoint's sampler is ours or was named again. If not, give another."""
+    path = None if given is None else given.class_path
+    if stored is None or path == stored["class_path"]:
+        return True
+    try:
+        with reading_checkpoint([]):
+            from_spec(stored)
+    except InputError:
+        if path == DEFAULT_NEGATIVES["class_path"]:
+            raise
+        return False
+    return True
 
 
-def check_same_model(trained: dict[str, Any], given: dict[str, Any]) -> None:
-    """Refuse settings that a checkpoint would overrule. A config may leave the sizes unset."""
-    for key, (old, new) in differences(dict(trained), given).items():
-        if new is not None or key not in ("in_channels", "out_channels"):
-            raise InputError(
-                f"model.{key} is {new}, but the checkpoint was trained with {old}; use that value, "
-                "or train a new model."
-            )
+def _data_settings(config: RunConfig) -> tuple[Any, ...]:
+    return config.data, config.seed, config.trainer["precision"]

@@ -22,7 +22,7 @@ def write_report(sweep: Sweep, plan: Plan, output: Path) -> str:
 
     statuses: list[str] = [trial.status for _, trial in plan]
     metrics = [
-        trial.figures() if status == "finished" else {}
+        trial.metrics() if status == "finished" else {}
         for (_, trial), status in zip(plan, statuses, strict=True)
     ]
     _write_csv(sweep, plan, statuses, metrics, output)

@@ -2,18 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import yaml
 
 from d2gcn_pl.atomic import write_text
-from d2gcn_pl.data.sources import Source
+from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.loading.module import GraphDataModule
+from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.folder import FREE_TO_CHANGE, RunFolder, Settings
-from d2gcn_pl.runs.parser import Command
 from d2gcn_pl.search.grid import Cell, Sweep
 
 _NO_PART_OF_THE_NAME = {*FREE_TO_CHANGE, "seed_everything"} - {"ckpt_path", "trainer.max_time"}
@@ -52,7 +51,7 @@ class Trial:
             return "finished"
         return "failed" if self.error_file.exists() else "waiting"
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """A finished trial's metrics."""
         return RunFolder(self.folder).read_metrics()
 
@@ -66,10 +65,10 @@ class Fingerprints:
     def __init__(self) -> None:
         self._known: dict[str, int] = {}
 
-    def of(self, settings: Settings) -> int:
-        source = {field.name: settings["data"][field.name] for field in fields(Source)}
-        if (key := json.dumps(source, sort_keys=True)) not in self._known:
-            self._known[key] = GraphDataModule(**source).graph.fingerprint
+    def of(self, config: RunConfig) -> int:
+        source = Source.from_settings(config.data)
+        if (key := json.dumps(source.settings(), sort_keys=True)) not in self._known:
+            self._known[key] = load_graph(source, None, config.model.needs_edges).fingerprint
         return self._known[key]
 
 
@@ -78,13 +77,14 @@ def plan(sweep: Sweep, output: Path, fingerprints: Fingerprints) -> Plan:
 
     Each cell's full config is written under ``output/trials``.
     """
-    command, trials = None, []
+    trials = []
     for cell in sweep.cells:
         try:
-            command = command or Command("fit", cell.flags)  # building a parser is slow
-            settings = command.settings(command.parser.parse_args(cell.flags))
+            parsed = RunConfig.from_args(cell.flags)
+            parsed.make_modules()  # which checks their settings
+            settings = parsed.plain()
             _require_one_process(settings)
-            fingerprint = fingerprints.of(settings)
+            fingerprint = fingerprints.of(parsed)
         except InputError as error:
             raise InputError(f"In the sweep {sweep.name}, at {cell.labels}: {error}") from error
         config = output / "trials" / _digest(settings, fingerprint) / "config.yaml"

@@ -19,10 +19,12 @@ import torch
 
 from d2gcn_pl import startup
 from d2gcn_pl.atomic import write_text
-from d2gcn_pl.cli.fit import Fit
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.runs.config import RunConfig
+from d2gcn_pl.runs.fit import Run
 from d2gcn_pl.runs.folder import RunFolder
 from d2gcn_pl.runs.locks import FOREVER, FolderInUse
+from d2gcn_pl.runs.trainer import quieten_libraries
 from d2gcn_pl.search.trials import Trial
 from d2gcn_pl.training.checkpoints import Stopped
 
@@ -91,6 +93,7 @@ class _Worker:
 
 def _serve(pipe: Connection, threads: int, is_first: bool) -> None:
     """Run trials until the sweep closes the pipe or dies, or a signal comes."""
+    quieten_libraries()
     threading.Thread(target=_end_with_sweep, daemon=True).start()
     torch.set_num_threads(min(threads, torch.get_num_threads()))
     handler = logging.StreamHandler() if is_first else logging.NullHandler()
@@ -129,7 +132,7 @@ def _attempt_alone(trial: Trial, wait: float) -> str | FolderInUse | None:
 def _attempt(trial: Trial) -> str | None:
     trial.error_file.unlink(missing_ok=True)
     try:
-        run = Fit(trial.args)
+        run = Run(RunConfig.from_args(trial.args))
         if run.fingerprint != trial.fingerprint:
             raise InputError(
                 "The graph has changed since the sweep started; restore it to keep the finished "

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torchmetrics.functional.classification import binary_auroc
 
 from d2gcn_pl.float64 import float64_device
 from d2gcn_pl.ranks import Ranks
@@ -11,6 +10,8 @@ from d2gcn_pl.ranks import Ranks
 class Scores:
     """The results on one split.
 
+    Ratios are taken from the summed counts in double precision, so they are exact on any ranks.
+
     Attributes:
         confusion: ``[C, C]`` counts, with a row for each true class.
     """
@@ -18,12 +19,15 @@ class Scores:
     def __init__(self, logits: Tensor, y: Tensor, ranks: Ranks) -> None:
         classes, device = logits.shape[1], float64_device(logits.device)
         logits, y = logits.to(device), y.to(device)
+        # torchmetrics' confusion matrix takes N·C² memory under trainer.deterministic.
         pairs = torch.bincount(y * classes + logits.argmax(1), minlength=classes**2)
         self.confusion = ranks.total(pairs).view(classes, classes).cpu()
         loss = torch.nn.functional.cross_entropy(logits.double(), y, reduction="sum")
         self.loss = float(ranks.total(loss)) / int(self.confusion.sum())
         self.roc_auc = None
         if classes == 2 and self.confusion.sum(1).all():
+            from torchmetrics.functional.classification import binary_auroc  # slow to import
+
             margins = ranks.concatenate(logits[:, 1] - logits[:, 0])
             # Ranks in place of margins, which a sigmoid would tie where it saturates.
             order = margins.unique(return_inverse=True)[1].double() / len(margins)
@@ -41,21 +45,21 @@ class Scores:
             **({} if self.roc_auc is None else {"roc_auc": self.roc_auc}),
         }
 
-    def by_class(self, names: list[str]) -> dict[str, float]:
+    def details(self, names: list[str]) -> dict[str, float]:
         """Precision, recall, F1 and support, under keys such as ``recall/<class>``."""
         hits, support, predicted = (
             self.confusion.diag(),
             self.confusion.sum(1),
             self.confusion.sum(0),
         )
-        figures = {
+        by_name = {
             "precision": hits.double() / predicted.clamp(min=1),
             "recall": hits.double() / support.clamp(min=1),
             "f1": 2 * hits.double() / (support + predicted).clamp(min=1),
             "support": support,
         }
         return {
-            f"{figure}/{name}": value
-            for figure, values in figures.items()
+            f"{metric}/{name}": value
+            for metric, values in by_name.items()
             for name, value in zip(names, values.tolist(), strict=True)
         }

@@ -19,13 +19,13 @@ class ReuseMemory(Callback):
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, step: int) -> None:
         if libc := _glibc():
             libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-            if module.data.batch_size is None:
+            if not module.batches.in_chunks:
                 libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
             else:
                 libc.mallopt(_M_MMAP_MAX, 0)
 
     def on_validation_start(self, trainer: Trainer, module: Any) -> None:
-        if module.data.batch_size is not None:
+        if module.batches.in_chunks:
             _release()
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:

@@ -1,4 +1,4 @@
-"""What TensorBoard shows beside the module's own figures."""
+"""What TensorBoard shows beside the module's own metrics."""
 
 import re
 from typing import Any
@@ -9,9 +9,9 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
 from d2gcn_pl.graph import UNLABELLED
-from d2gcn_pl.loading.batch import Batch
+from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.negatives.diversity import diversity
-from d2gcn_pl.nn.stack import last
+from d2gcn_pl.nn.runner import last
 from d2gcn_pl.training.module import D2GCNModule
 
 PROJECTOR_NODES = 5000
@@ -22,19 +22,19 @@ class Board(Callback):
     """Logs the draw's time and diversity and ω, and after a test the confusion and embeddings."""
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        draws = module.data.draws
+        draws = module.batches.draws
         if draws is None or draws.latest is None or not trainer.is_global_zero:
             return
-        figures = {"negatives/draw_seconds": draws.seconds}
+        metrics = {"negatives/draw_seconds": draws.seconds}
         if module.is_diagnosing and trainer.loggers:
             graph, epoch = draws.graph.adjacency, trainer.current_epoch
             drawn, uniform = diversity(graph, draws.features, draws.latest, seed=epoch)
-            figures |= {"negatives/logdet": drawn, "negatives/logdet_uniform": uniform}
-            figures["negatives/fallbacks"] = draws.fallbacks
-            for layer, conv in enumerate(module.model.convs, 1):
-                figures[f"omega/layer_{layer}"] = conv.omega.item()
+            metrics |= {"negatives/logdet": drawn, "negatives/logdet_uniform": uniform}
+            metrics["negatives/fallbacks"] = draws.fallbacks
+            for layer, conv in enumerate(getattr(module.model, "convs", ()), 1):
+                metrics[f"omega/layer_{layer}"] = conv.omega.item()
         for logger in trainer.loggers:
-            logger.log_metrics(figures, trainer.global_step - 1)
+            logger.log_metrics(metrics, trainer.global_step - 1)
 
     def on_test_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Any, *indices: int
@@ -47,10 +47,10 @@ class Board(Callback):
         writer, step, names = trainer.logger.experiment, trainer.global_step, module.class_names
         labels = [
             "unlabelled" if y == UNLABELLED else " ".join(names[y].split()) or "blank"
-            for y in module.data.graph.y[nodes].tolist()
+            for y in module.batches.graph.y[nodes].tolist()
         ]
         writer.add_embedding(embeddings, labels, global_step=step, tag="embeddings")
-        confusion = module.scores["test"].confusion
+        confusion = module.evaluations["test"].scores.confusion
         shares = confusion / confusion.sum(1, keepdim=True).clamp(min=1)
         cell = torch.ones(2 * [max(256 // len(names), 1)])
         writer.add_image("test/confusion", 1 - torch.kron(shares, cell), step, dataformats="HW")
@@ -58,13 +58,13 @@ class Board(Callback):
             writer.add_text("test/confusion", _table(confusion, names), step)
 
 
-def _sample_embeddings(module: D2GCNModule, batch: Batch) -> tuple[Tensor, Tensor]:
+def _sample_embeddings(module: D2GCNModule, batch: Batch | Shard) -> tuple[Tensor, Tensor]:
     """Evenly spaced nodes, no more than the projector shows well, and their last hidden states."""
-    total, ranks = module.data.graph.num_nodes, module.data.ranks
-    nodes, share = torch.arange(0, total, -(-total // PROJECTOR_NODES)), ranks.share(total)
-    own = nodes[(nodes >= share.start) & (nodes < share.stop)] - share.start
+    total, ranks = module.batches.graph.num_nodes, module.batches.ranks
+    nodes, shard = torch.arange(0, total, -(-total // PROJECTOR_NODES)), ranks.shard(total)
+    own = nodes[(nodes >= shard.start) & (nodes < shard.stop)] - shard.start
     with module.trainer.precision_plugin.forward_context():
-        h = last(module.states(batch))
+        h = last(module.predictor.states(batch))
     return nodes, ranks.concatenate(h[own].float()).cpu()
 
 

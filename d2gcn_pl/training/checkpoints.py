@@ -2,6 +2,7 @@
 
 import copy
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +15,18 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
 from d2gcn_kernels import derive_seed
+from d2gcn_pl import private
+from d2gcn_pl.ranks import Ranks
 from d2gcn_pl.training.module import D2GCNModule
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 _COST_SHARE = 0.02  # of the run's time that may go to rewriting checkpoints
+
+
+def _handle(number: int, handler: Any) -> Any:
+    """Set a signal's handler and return the old one. Only the main thread ever gets signals."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return signal.signal(number, handler) if is_main else None
 
 
 class Stopped(Exception):
@@ -49,14 +58,14 @@ class Resumable(Checkpoint):
     @contextmanager
     def deferring_signals(self) -> Iterator[None]:
         """Within the block, a signal outside training waits for :meth:`stop_if_signalled`."""
-        handlers = {number: signal.signal(number, self._note_signal) for number in STOP_SIGNALS}
+        handlers = {number: _handle(number, self._note_signal) for number in STOP_SIGNALS}
         self._defers = True
         try:
             yield
         finally:
             self._defers = False
             for number, handler in handlers.items():
-                signal.signal(number, handler)
+                _handle(number, handler)
 
     def stop_if_signalled(self, module: D2GCNModule) -> None:
         """Raise :class:`Stopped` if any rank has had a signal. Every rank must call this."""
@@ -65,17 +74,14 @@ class Resumable(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self._best_step = module.best.step
-        if trainer.fit_loop.restarted_on_epoch_end:  # with max_steps, Lightning counts it twice
-            progress: Any = trainer.fit_loop.epoch_progress
-            progress.current.processed -= 1
-            progress.total.processed -= 1
+        private.uncount_resumed_epoch(trainer)
         # Lightning's own handlers run collectives inside the handler, and then exit with status 0.
         for number in STOP_SIGNALS:
-            signal.signal(number, self._note_signal)
+            _handle(number, self._note_signal)
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, step: int) -> None:
         seed = derive_seed(
-            module.data.seed, "dropout", trainer.current_epoch, step, module.global_rank
+            module.batches.seed, "dropout", trainer.current_epoch, step, module.global_rank
         )
         torch.default_generator.manual_seed(seed)
         if module.device.type == "cuda":
@@ -92,8 +98,7 @@ class Resumable(Checkpoint):
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if self.folder and trainer.state.fn == "fit" and module.best.step != self._best_step:
-            checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=False)
-            self._unwritten_best = copy.deepcopy(checkpoint)
+            self._unwritten_best = copy.deepcopy(private.dump_checkpoint(trainer))
             self._best_step = module.best.step
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
@@ -118,7 +123,7 @@ class Resumable(Checkpoint):
     def on_test_start(self, trainer: Trainer, module: Any) -> None:
         """Evaluation has nothing to save, so a signal ends it at once, unless it is deferred."""
         for number in STOP_SIGNALS:
-            signal.signal(number, self._note_signal if self._defers else signal.SIG_DFL)
+            _handle(number, self._note_signal if self._defers else signal.SIG_DFL)
 
     def on_predict_start(self, trainer: Trainer, module: Any) -> None:
         self.on_test_start(trainer, module)
@@ -133,7 +138,8 @@ class Resumable(Checkpoint):
     def _vote(self, module: D2GCNModule, due: bool = False) -> tuple[bool, int]:
         """Whether a checkpoint is ``due`` on any rank, and a signal that any has had, or 0."""
         votes = [due, *(number in self._signals for number in STOP_SIGNALS)]
-        anyone, *counts = module.data.ranks.total(torch.tensor(votes, dtype=torch.int32)).tolist()
+        ranks = Ranks.of(module.trainer)
+        anyone, *counts = ranks.total(torch.tensor(votes, dtype=torch.int32)).tolist()
         received = (number for number, count in zip(STOP_SIGNALS, counts, strict=True) if count)
         return bool(anyone), next(received, 0)
 

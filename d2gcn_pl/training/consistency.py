@@ -9,44 +9,35 @@ import math
 import torch
 from torch import Tensor
 
-from d2gcn_pl.graph import Graph
+from d2gcn_pl.settings import ModelSettings
 
 SHARPNESS = 3  # the power that the targets' probabilities are raised to
 RAMP_EPOCHS = 50
 SETTLING_EPOCHS = 30  # after which the classes' expected shares are fixed
-SCARCE_LABELS = 0.1  # as a share of the nodes
-_CAUTIOUS_CONFIDENCE = 4.0
+_CAUTIOUS_CONFIDENCE = (
+    4.0  # until then, so that the loss does not sway the shares that it is held to
+)
 _SCALING_STEPS = 10
-
-
-def default_weight(graph: Graph) -> float:
-    """The loss pays only where most nodes have no training label."""
-    return 2.0 if len(graph.splits["train"]) < SCARCE_LABELS * graph.num_nodes else 0.0
 
 
 class Consistency:
     """The loss for one fit.
 
     Args:
-        label_counts: the number of training nodes in each class.
-        weight: the loss's weight, once it has ramped up.
-        confidence: see :func:`consistency_loss`. ``None`` chooses it by the number of labels.
+        settings: the resolved settings.
+        labels: the training nodes' classes, on the model's device.
         shares: the :attr:`shares` of the run that is being resumed.
 
     Attributes:
         shares: the share of the nodes that each class is expected to have.
     """
 
-    def __init__(
-        self, label_counts: Tensor, weight: float, confidence: float | None, shares: Tensor | None
-    ) -> None:
-        self.label_shares = label_counts.float() / label_counts.sum()
-        self.weight = weight
-        self.confidence = confidence
-        self.shares = None if shares is None else shares.to(label_counts.device)
-        # The more labels a class has past ten, the more the model's own predictions are trusted.
-        per_class = float(label_counts.sum() / label_counts.count_nonzero())
-        self.trust = max(per_class / 10 - 1, 0)
+    def __init__(self, settings: ModelSettings, labels: Tensor, shares: Tensor | None) -> None:
+        assert settings.consistency and settings.confidence and settings.share_tolerance
+        self.weight, self.confidence = settings.consistency, settings.confidence
+        self.tolerance = settings.share_tolerance
+        self.label_shares = labels.bincount(minlength=settings.out_channels or 0) / len(labels)
+        self.shares = None if shares is None else shares.to(labels.device)
 
     def loss(self, logits: Tensor, targets: Tensor, epoch: int) -> Tensor:
         """The weighted loss of every node's ``logits`` in training, given those in evaluation."""
@@ -57,11 +48,9 @@ class Consistency:
         if self.shares is None or not settled:
             # The labels' shares mislead if users chose them, and the predictions are noisy.
             self.shares = _normalised((predicted * self.label_shares).sqrt().clamp(min=1e-6))
-        allowed = within_factor(predicted, self.shares, 1.2 + 0.8 * min(self.trust, 4))
+        allowed = within_factor(predicted, self.shares, self.tolerance)
         targets = targets + class_factors(sharpened, allowed).log()[:, None] / SHARPNESS
-        confidence = self.confidence
-        if confidence is None:  # with few labels, hardly a node would ever become confident
-            confidence = _CAUTIOUS_CONFIDENCE ** (min(self.trust, 1) if settled else 1)
+        confidence = self.confidence if settled else max(self.confidence, _CAUTIOUS_CONFIDENCE)
         return self.weight * consistency_loss(logits, targets.T, confidence, epoch)
 
 

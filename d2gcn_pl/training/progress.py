@@ -58,9 +58,9 @@ class RunProgress(ProgressBar):
             self._bar.update(epochs - self._bar.n)
         elif self._enabled and time.monotonic() >= self._next_line:
             self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
-            figures = (f"{key} {known[key]:.3f}" for key in shown)
+            metrics = (f"{key} {known[key]:.3f}" for key in shown)
             position = f"epoch {round(epochs, 2):g}/{trainer.max_epochs}"
-            print(position, *figures, sep="  ", file=sys.stderr, flush=True)
+            print(position, *metrics, sep="  ", file=sys.stderr, flush=True)
 
 
 class EpochTimer(Callback):

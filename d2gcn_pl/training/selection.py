@@ -1,11 +1,10 @@
 """Choosing the best epoch on validation data."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from torch import Tensor, nn
 
-Monitor = Literal["acc", "macro_f1", "roc_auc", "loss", "last"]
+from d2gcn_pl.errors import InputError
 
 
 @dataclass
@@ -20,13 +19,20 @@ class BestEpoch:
     checks_since: int = 0  # a gain in the score or in the loss
 
     def consider(
-        self, figures: dict[str, float], monitor: Monitor, model: nn.Module, epoch: int, step: int
+        self, metrics: dict[str, float], monitor: str, model: nn.Module, epoch: int, step: int
     ) -> None:
         """Keep the model if it is the best yet. The loss breaks ties."""
-        score = 0.0 if monitor == "loss" else figures[monitor], -figures["loss"]
-        self.checks_since = 0 if figures["loss"] < self.lowest_loss else self.checks_since + 1
-        self.lowest_loss = min(self.lowest_loss, figures["loss"])
+        if monitor not in metrics:
+            raise InputError(
+                f"{monitor} needs two classes, both in the validation split; change model.monitor."
+            )
+        score = 0.0 if monitor == "loss" else metrics[monitor], -metrics["loss"]
+        self.checks_since = 0 if metrics["loss"] < self.lowest_loss else self.checks_since + 1
+        self.lowest_loss = min(self.lowest_loss, metrics["loss"])
         if self.score is not None and score <= self.score:
             return
         self.score, self.epoch, self.step, self.checks_since = score, epoch, step, 0
         self.weights = {key: value.detach().clone() for key, value in model.state_dict().items()}
+
+    def is_out_of_patience(self, patience: int | None) -> bool:
+        return patience is not None and self.checks_since >= patience

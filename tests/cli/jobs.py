@@ -113,7 +113,7 @@ class KeepNegatives(Callback):
     def on_train_epoch_end(self, trainer, module):
         name = f"negatives-{trainer.current_epoch}-{trainer.global_rank}.pt"
         torch.save(
-            module.data.draws.latest.edge_index().cpu(), Path(trainer.default_root_dir, name)
+            trainer.datamodule.draws.latest.edge_index().cpu(), Path(trainer.default_root_dir, name)
         )
 
 

@@ -3,7 +3,8 @@ import torch
 from pytorch_lightning import Callback
 from torch.testing import assert_close
 
-from d2gcn_pl.cli.fit import Fit
+from d2gcn_pl.runs.config import RunConfig
+from d2gcn_pl.runs.fit import Run
 from d2gcn_pl.training import checkpoints
 from tests.cli.conftest import TINY
 
@@ -29,14 +30,18 @@ class EveryEpoch(Callback):
 def test_a_best_checkpoint_written_late_is_that_of_its_epoch(tmp_path, monkeypatch, fails):
     monkeypatch.setattr(checkpoints, "_COST_SHARE", 1e-9)  # so only the first epoch is due
     flags = ["--model.lr=0.1", "--model.monitor=loss", "--model.patience=3"]
-    run = Fit([*TINY, *flags, "--trainer.max_epochs=99", "--trainer.default_root_dir=run"])
+    run = Run(
+        RunConfig.from_args(
+            [*TINY, *flags, "--trainer.max_epochs=99", "--trainer.default_root_dir=run"]
+        )
+    )
     run.trainer.callbacks.append(EveryEpoch(tmp_path, fails))
     if fails:
         with pytest.raises(ZeroDivisionError):
             run.finish()
     else:
         run.finish()
-    epoch = run.model.best.epoch
+    epoch = run.module.best.epoch
     assert 0 < epoch < run.trainer.current_epoch
     best, expected = (torch.load(name) for name in ("run/checkpoints/best.ckpt", f"{epoch}.ckpt"))
     assert_close(best["state_dict"], expected["state_dict"], rtol=0, atol=0)

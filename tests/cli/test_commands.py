@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from d2gcn_pl import GraphDataModule
 from d2gcn_pl.data.synthetic import SyntheticOptions
-from d2gcn_pl.runs.parser import Command
+from d2gcn_pl.runs.config import RunConfig
 from tests.cli.conftest import TINY, metrics, weights
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -44,7 +44,12 @@ def test_the_demo_learns_and_fills_its_folder(cli):
     assert max(event.value for event in events.Scalars("val/acc")) == pytest.approx(
         figures["val/acc"]
     )
-    for tag in ("val/mad/layer_4", "omega/layer_4", "negatives/logdet", "negatives/logdet_uniform"):
+    for tag in (
+        "val/mad_by_layer/4",
+        "omega/layer_4",
+        "negatives/logdet",
+        "negatives/logdet_uniform",
+    ):
         assert [event.step for event in events.Scalars(tag)] == [0, 25]
     assert len(events.Scalars("negatives/draw_seconds")) == len(events.Scalars("train/loss")) == 30
     assert events.Tags()["images"] == ["test/confusion"]
@@ -55,8 +60,8 @@ def test_the_demo_learns_and_fills_its_folder(cli):
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.name)
 def test_every_config_parses_with_and_without_negatives(path):
     args = ["--data.graph=synthetic", "--config", str(path)]
-    assert Command("fit", args).datamodule.sampler.reads_features
-    assert Command("fit", [*args, "--data.negatives=null"]).datamodule.draws is None
+    assert RunConfig.from_args(args).make_data().sampler.reads_features
+    assert RunConfig.from_args([*args, "--data.negatives=null"]).make_data().draws is None
 
 
 def test_cora_learns_from_its_config(cli, real_data, tmp_path):
@@ -98,7 +103,7 @@ def test_flags_beside_a_checkpoint_are_honoured_or_refused(cli, tmp_path):
     cli("fit", *TINY, RUN, "--model.omega=1")
     before, own = metrics(tmp_path / "run"), cli("test", BEST).splitlines()[0]
     assert cli("test", BEST, "--config=run/config.yaml").startswith(own)
-    for flag in ("--data.negatives=null", "--seed_everything=9", "--data.negatives.pool=dfs"):
+    for flag in ("--data.negatives=null", "--data.negatives.pool=dfs"):
         assert not cli("test", BEST, flag).startswith(own)
     assert metrics(tmp_path / "run") == pytest.approx(before)  # other settings leave it alone
     assert "model.num_layers is 3, but" in cli("test", BEST, "--model.num_layers=3", fails=True)

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.config_files import SHIPPED, refuse_repeats
-from d2gcn_pl.runs.parser import Command
 from d2gcn_pl.search.grid import Sweep
 from tests.cli.conftest import TINY
 
@@ -27,13 +27,13 @@ def config_of(cell):
 
 
 def test_a_shipped_config_works_anywhere_and_a_local_one_wins():
-    assert Command("fit", ["--config", "configs/cora.yaml"]).config.data.graph == "Cora"
+    assert RunConfig.from_args(["--config", "configs/cora.yaml"]).data["graph"] == "Cora"
     write("configs/cora.yaml", "data: {graph: PubMed}")
-    assert Command("fit", ["-c", "./configs/cora.yaml"]).config.data.graph == "PubMed"
+    assert RunConfig.from_args(["-c", "./configs/cora.yaml"]).data["graph"] == "PubMed"
 
 
 def test_a_config_may_be_given_in_place():
-    assert Command("fit", ['--config={"data": {"graph": "CS"}}']).config.data.graph == "CS"
+    assert RunConfig.from_args(['--config={"data": {"graph": "CS"}}']).data["graph"] == "CS"
 
 
 def test_a_shipped_sweep_works_anywhere_and_local_configs_win():

@@ -10,13 +10,13 @@ from torch.testing import assert_close
 from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule
 from d2gcn_pl.data.store import open_store, write_store
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.inference import layerwise
+from d2gcn_pl.loading import batch as batch_module
 from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 from d2gcn_pl.loading.rows import sample_rows
 from d2gcn_pl.negatives import DPPSampler
 from d2gcn_pl.nn.means import NegativeMeans
-from d2gcn_pl.nn.stack import last
-from tests.small import data_module, dense, normalised, quiet_trainer, random_data
+from d2gcn_pl.nn.runner import last
+from tests.small import data_module, dense, normalised, quiet_trainer, random_data, states
 
 CASES = pytest.mark.parametrize(
     ("stack", "shared", "sparse", "weighted", "negatives"),
@@ -24,7 +24,7 @@ CASES = pytest.mark.parametrize(
         ("residual", True, False, False, DPPSampler()),
         ("residual", False, True, True, DPPSampler("dfs")),
         ("plain", True, True, False, DPPSampler(fixed_size=False)),
-        ("plain", False, False, True, DPPSampler()),
+        ("plain", False, False, True, DPPSampler("global", max_negatives=16)),
         ("authors", False, False, False, None),
     ],
 )
@@ -46,8 +46,8 @@ def test_at_full_fan_out_logits_and_gradients_equal_full_batch(
 
     heights = [block.neighbors.pattern.height for block in mini.blocks]
     assert heights[-1] == 5 < heights[1] < heights[0]  # a layer computes only what the next needs
-    actual = model.classify(last(mini.states(model)))
-    expected = model.classify(last(full.states(model)))[mini.n_id[:5]]
+    actual = model.classify(last(states(model, mini)))
+    expected = model.classify(last(states(model, full)))[mini.n_id[:5]]
     assert_close(actual, expected, rtol=0, atol=1e-5)
     losses = (torch.nn.functional.cross_entropy(out, mini.y) for out in (actual, expected))
     leaves = list(model.parameters())
@@ -60,7 +60,7 @@ def test_at_full_fan_out_logits_and_gradients_equal_full_batch(
 def test_layerwise_evaluation_equals_full_batch(
     monkeypatch, stack, shared, sparse, weighted, negatives
 ):
-    monkeypatch.setattr(layerwise, "CHUNK_NODES", 13)
+    monkeypatch.setattr(batch_module, "CHUNK_NODES", 13)
     graph = random_data(sparse=sparse, weighted=weighted)
     model = D2GCN(graph.num_features, 8, 3, 3, stack, omega=0.5, shared_weights=shared).eval()
     nodes = graph.test_mask.nonzero()[:, 0]
@@ -68,11 +68,11 @@ def test_layerwise_evaluation_equals_full_batch(
     def evaluate(batch_size):
         data, means = (
             data_module(graph, negatives=negatives, batch_size=batch_size),
-            NegativeMeans(model.widths),
+            NegativeMeans(model.mean_widths),
         )
-        batches = [data.evaluation_batch(nodes, measure) for measure in (True, False)]
+        batches = [data.batches.for_evaluation(nodes, measure) for measure in (True, False)]
         assert torch.equal(batches[0].rows, nodes)
-        return [list(batch.states(model, means)) for batch in batches], means.values
+        return [list(states(model, batch, means)) for batch in batches], means.values
 
     assert_close(evaluate(4), evaluate(None), rtol=0, atol=1e-5)
 
@@ -111,7 +111,7 @@ class Seen(Callback):
         pattern = batch.blocks[0].negatives.pattern
         pairs = set(zip(*(batch.n_id[t].tolist() for t in (pattern.columns, pattern.rows()))))  # noqa: B905
         seeds = batch.n_id[: len(batch.y)].tolist()
-        drawn = module.data.draws.for_epoch(trainer.current_epoch).edge_index().T.tolist()
+        drawn = trainer.datamodule.draws.for_epoch(trainer.current_epoch).edge_index().T.tolist()
         assert pairs == {(negative, node) for negative, node in drawn if node in seeds}
         self.steps.append((seeds, pairs))
 

@@ -6,8 +6,8 @@ import torch
 from d2gcn_pl import D2GCN, D2GCNModule
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.negatives import DPPSampler, MetropolisSampler, PageRankSampler, UniformSampler
-from d2gcn_pl.nn.stack import last
-from tests.small import data_module, dense, normalised, quiet_trainer, random_data
+from d2gcn_pl.nn.runner import last
+from tests.small import data_module, dense, normalised, quiet_trainer, random_data, states
 
 
 def recording(sampler):
@@ -36,7 +36,7 @@ def test_each_layer_is_the_dense_equation_on_a_draw_from_its_own_input(kind):
     graph, sampler = random_data(), recording(kind())
     model = D2GCN(7, 8, 3, 3, "plain", omega=0.7, shared_weights=False).eval()
     (batch,) = data_module(graph, negatives=sampler, per_layer=True).train_dataloader()
-    found, h = last(batch.states(model)), graph.x
+    found, h = last(states(model, batch)), graph.x
     for conv, (rows, _, drawn) in zip(model.convs, sampler.calls, strict=True):
         torch.testing.assert_close(rows, h)
         near, far = normalised(dense(graph.edge_index, 60), dense(drawn, 60))
@@ -50,7 +50,7 @@ def test_each_layer_is_the_dense_equation_on_a_draw_from_its_own_input(kind):
 def test_the_residual_stack_draws_from_its_encoded_rows():
     graph, sampler, model = random_data(), recording(DPPSampler()), D2GCN(7, 8, 3, 2, "residual")
     (batch,) = data_module(graph, negatives=sampler, per_layer=True).train_dataloader()
-    first, _ = batch.states(model.eval())
+    first, _ = states(model.eval(), batch)
     hidden = [rows for rows, _, _ in sampler.calls if rows.shape[1] == 8]
     torch.testing.assert_close(hidden, [model.encode(graph.x), first])
 
@@ -70,7 +70,7 @@ def test_training_draws_afresh_and_evaluation_repeats():
 def test_a_sampler_that_reads_no_rows_still_gives_each_layer_its_own_draw(kind):
     graph, sampler = random_data(), recording(kind())
     (batch,) = data_module(graph, negatives=sampler, per_layer=True).train_dataloader()
-    last(batch.states(D2GCN(7, 8, 3, 3, "plain")))
+    last(states(D2GCN(7, 8, 3, 3, "plain"), batch))
     assert all(torch.equal(rows, graph.x) for rows, _, _ in sampler.calls)
     assert len({tuple(drawn[0].tolist()) for _, _, drawn in sampler.calls}) == 3
 

@@ -7,15 +7,15 @@ import torch
 from pytorch_lightning import Callback
 from torch.testing import assert_close
 
-from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule
+from d2gcn_pl import D2GCN, D2GCNModule, ModelSettings
+from d2gcn_pl.loading.batches import Batches
 from d2gcn_pl.loading.draws import Draws
-from d2gcn_pl.loading.resident import ResidentGraph
 from d2gcn_pl.negatives import device
-from d2gcn_pl.nn.stack import last
+from d2gcn_pl.nn.runner import last
 from d2gcn_pl.ranks import Ranks
+from d2gcn_pl.tasks import Classes
 from d2gcn_pl.training.consistency import consistency_loss
-from d2gcn_pl.training.losses import label_losses
-from tests.small import data_module, quiet_trainer
+from tests.small import data_module, quiet_trainer, states
 
 META = torch.device("meta")
 
@@ -29,13 +29,17 @@ def test_a_step_reads_no_value_back(stack, batch_size):
     if batch_size:
         batch = next(iter(data.train_dataloader())).to(META)
     else:
-        resident = ResidentGraph(graph, graph.x, None, False, META)
-        batch = resident.for_training(graph.splits["train"], 0)
+        batch = Batches(graph, None, 0, ranks=Ranks(device=META)).for_training(
+            graph.splits["train"], 0
+        )
     model = D2GCN(7, 5, 3, 2, stack, node_dropout=0.1).to(META)
-    logits = model.classify(last(batch.states(model)))
+    logits = model.classify(last(states(model, batch)))
     loss = consistency_loss(logits, logits.detach(), 4, 9)
     logits = logits if batch.rows is None else logits[batch.rows]
-    (loss + label_losses(logits, batch.y, "focal", 0.1, None).sum()).backward()
+    (
+        loss
+        + Classes(ModelSettings(loss="focal", label_smoothing=0.1)).losses(logits, batch.y).sum()
+    ).backward()
     assert all(parameter.grad.is_meta for parameter in model.parameters())
 
 
@@ -63,7 +67,7 @@ def test_lightnings_step_does_not_synchronise(accelerator, batch_size):
 def test_features_that_are_kept_on_the_device_are_gathered_there(monkeypatch):
     data = data_module(batch_size=16, num_neighbors=[3, 3], negatives=None)
     copy = data.graph.x + 1
-    monkeypatch.setattr(GraphDataModule, "_device_x", copy)
+    monkeypatch.setattr(Batches, "device_x", copy)
     for batch in data.train_dataloader():
         assert_close(batch.x, copy[batch.n_id])
 

@@ -6,7 +6,7 @@ from pytorch_lightning import Callback, seed_everything
 from pytorch_lightning.loggers import CSVLogger
 from torch.testing import assert_close
 
-from d2gcn_pl import D2GCNModule, GraphDataModule
+from d2gcn_pl import D2GCNModule, GraphDataModule, ModelSettings
 from d2gcn_pl.data.synthetic import SyntheticOptions
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.negatives import DPPSampler
@@ -17,14 +17,14 @@ from tests.small import data_module, quiet_trainer, random_data
 
 class History(Callback):
     def __init__(self):
-        self.negatives, self.figures, self.rates = [], [], []
+        self.negatives, self.metrics, self.rates = [], [], []
 
     def on_train_batch_start(self, trainer, module, batch, step):
-        self.negatives.append(batch.blocks(0, batch.x).negatives.pattern.columns.tolist())
+        self.negatives.append(batch.blocks[0].negatives.pattern.columns.tolist())
         self.rates.append(trainer.optimizers[0].param_groups[0]["lr"])
 
     def on_train_epoch_end(self, trainer, module):
-        self.figures.append({key: float(v) for key, v in trainer.callback_metrics.items()})
+        self.metrics.append({key: float(v) for key, v in trainer.callback_metrics.items()})
 
 
 def fit(model, data, **settings):
@@ -83,7 +83,7 @@ def test_it_stops_early_and_keeps_the_best_weights():
     seed_everything(0)
     model, data = D2GCNModule(num_layers=1, patience=4, monitor="loss"), data_module()
     trainer, history = fit(model, data, max_epochs=200)
-    losses = [figures["val/loss"] for figures in history.figures]
+    losses = [metrics["val/loss"] for metrics in history.metrics]
     assert model.best.epoch == losses.index(min(losses)) == len(losses) - 5
     model.load_best()
     assert trainer.validate(model, data, verbose=False)[0]["val/loss"] == pytest.approx(min(losses))
@@ -112,7 +112,7 @@ def test_the_loss_is_the_one_asked_for(setting):
         "smoothed": F.cross_entropy(logits, y, label_smoothing=0.2),
         "focal": -((1 - right) ** 2 * right.log()).mean(),
     }[setting]
-    assert history.figures[0]["train/loss"] == pytest.approx(expected.item(), rel=1e-5)
+    assert history.metrics[0]["train/loss"] == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_labels_outside_training_change_no_weight():
@@ -131,7 +131,7 @@ def test_a_graph_with_no_validation_nodes_trains_to_the_end():
     graph.val_mask[:] = False
     trainer, history = fit(D2GCNModule(num_layers=1, patience=1), data_module(graph), max_epochs=4)
     assert trainer.current_epoch == 4
-    assert set(history.figures[-1]) == {"train/loss", "train/acc"}
+    assert set(history.metrics[-1]) == {"train/loss", "train/acc"}
 
 
 def test_a_stopped_model_can_be_fine_tuned_whatever_its_numbers_types(tmp_path):
@@ -140,7 +140,7 @@ def test_a_stopped_model_can_be_fine_tuned_whatever_its_numbers_types(tmp_path):
     loaded = D2GCNModule.load_from_checkpoint(tmp_path / "stopped.ckpt", weights_only=True)
     assert loaded.best.checks_since == 1
     _, history = fit(loaded, data_module(random_data(seed=1)), max_epochs=1)
-    assert loaded.best.score[0] == pytest.approx(history.figures[0]["val/acc"])
+    assert loaded.best.score[0] == pytest.approx(history.metrics[0]["val/acc"])
 
 
 def test_one_training_class():
@@ -165,11 +165,13 @@ def test_a_run_that_cannot_fit_is_refused_with_the_flag(monkeypatch):
 
 def test_the_decoupled_stacks_depth_adds_nothing_to_the_memory_estimate():
     graph = data_module().graph
-    shallow, deep = (
-        memory.full_batch_bytes(graph, D2GCNModule(stack="decoupled", num_layers=n).hparams, 4)
-        for n in (2, 64)
-    )
-    assert shallow == deep < memory.full_batch_bytes(graph, D2GCNModule().hparams, 4)
+
+    def estimate(**given):
+        settings = ModelSettings(**given).sized_for(graph)
+        return memory.full_batch_bytes(graph, settings.build_network(), settings, DPPSampler())
+
+    shallow, deep = (estimate(stack="decoupled", num_layers=n) for n in (2, 64))
+    assert shallow == deep < estimate()
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def test_scores_equal_scikit_learns(classes, nodes, seed):
     torch.manual_seed(seed)
     logits, y = torch.randn(nodes, classes), torch.randint(classes, (nodes,))
     scores, guess, labels = Scores(logits, y, ALONE), logits.argmax(1), list(range(classes))
-    summary, by_class = scores.summary(), scores.by_class(labels)
+    summary, by_class = scores.summary(), scores.details(labels)
     assert summary["acc"] == pytest.approx(metrics.accuracy_score(y, guess))
     assert summary["macro_f1"] == pytest.approx(metrics.f1_score(y, guess, average="macro"))
     expected = metrics.log_loss(y, logits.double().softmax(1), labels=labels)

@@ -105,8 +105,8 @@ def unlink(nodes, rng, share, features):
 
 def stored(provenance):
     """The provenance after a trip through a checkpoint."""
-    torch.save({"d2gcn": {"version": 3, "provenance": provenance.state()}}, file := io.BytesIO())
-    return Provenance.read(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    torch.save(provenance.state(), file := io.BytesIO())
+    return Provenance.from_state(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
 
 
 def scored_and_untrained(before, after):

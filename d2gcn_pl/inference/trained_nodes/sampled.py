@@ -5,7 +5,6 @@ import json
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,10 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.data.names import unambiguous
-from d2gcn_pl.data.sources import Source
+from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.trained_nodes.record import Record
-from d2gcn_pl.loading.module import GraphDataModule
 
 _MAX_DIGESTS = 256
 
@@ -58,14 +56,10 @@ class SampledRecord:
         if self.is_of(graph):
             return graph
         if isinstance(self.data.get("graph"), str):
-            wanted = self.data.keys() & signature(Source).parameters.keys()
-            settings = {key: self.data[key] for key in wanted}
-            settings["graph"] = unambiguous(settings["graph"])
+            source = Source.from_settings(self.data | {"graph": unambiguous(self.data["graph"])})
             with suppress(InputError, OSError):
-                data = GraphDataModule(**settings)
-                data.read_as(self.schema)
-                if self.is_of(data.graph):
-                    return data.graph
+                if self.is_of(own := load_graph(source, self.schema)):
+                    return own
         return None
 
     def find_trained(self, graph: Graph) -> np.ndarray:

@@ -1,0 +1,34 @@
+"""Whether a network and a graph go together."""
+
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.migrations import former_defaults
+from d2gcn_pl.settings import ModelSettings
+
+
+def check_graph(
+    graph: Graph, settings: ModelSettings, known: Provenance | None, uses_labels: bool
+) -> None:
+    """Refuse a graph whose features, or whose classes if they are used, are not the model's."""
+    features, classes = settings.in_channels, settings.out_channels or 0
+    if graph.num_features != features or (uses_labels and graph.num_classes > classes):
+        raise InputError(
+            f"The graph has {graph.num_features} features and {graph.num_classes} classes, but "
+            f"the model has {features} and {classes}; give a graph like the one it learned on."
+        )
+    if known is not None:
+        known.check_features(graph)
+
+
+def check_same_model(trained: ModelSettings, given: ModelSettings) -> None:
+    """Refuse settings that a checkpoint would overrule. The sizes may be left unset."""
+    old, new = trained.plain(), given.plain()
+    unset = {"in_channels": old["in_channels"], "out_channels": old["out_channels"]}
+    unset |= former_defaults(old)
+    for key, value in new.items():
+        if (unset.get(key) if value is None else value) != old[key]:
+            raise InputError(
+                f"model.{key} is {value}, but the checkpoint was trained with {old[key]}; use that "
+                "value, or train a new model."
+            )

@@ -1,0 +1,139 @@
+"""A trained model, with data frames in and out."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import nn
+
+from d2gcn_pl.class_paths import reading_checkpoint
+from d2gcn_pl.data.predictions import prediction_table
+from d2gcn_pl.data.sources import Source, load_graph
+from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.inference.checkpoint import load_weights, own_graph, read_checkpoint, stored_settings
+from d2gcn_pl.inference.compatibility import check_graph
+from d2gcn_pl.inference.predictor import Predictor
+from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.loading.batches import Batches
+from d2gcn_pl.migrations import FORMAT_KEY
+from d2gcn_pl.negatives import Sampler
+from d2gcn_pl.negatives.spec import from_spec, named_again
+from d2gcn_pl.nn.means import NegativeMeans
+from d2gcn_pl.ranks import Ranks
+from d2gcn_pl.tasks import TASKS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MIXED = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+_TRUE = {"64-true": torch.float64, "bf16-true": torch.bfloat16, "16-true": torch.float16}
+
+
+class Model:
+    """A trained model, as :func:`~d2gcn_pl.fit` and :func:`~d2gcn_pl.load` return it.
+
+    Attributes:
+        metrics: what the run's ``metrics.json`` holds. It is empty for any checkpoint other than a
+            run's ``best.ckpt``.
+        class_names: the classes, in the order of the probabilities.
+        settings: the :class:`~d2gcn_pl.ModelSettings` that it was trained with.
+        network: the ``torch.nn`` module.
+        folder: the run's folder, if there is one.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        provenance: Provenance,
+        data: Mapping[str, Any],
+        precision: str,
+        metrics: dict[str, float],
+        folder: Path | None,
+        graph: Graph | None = None,
+    ) -> None:
+        self.metrics, self.folder = metrics, folder
+        self.class_names, self.settings = provenance.class_names, predictor.task.settings
+        self.network = predictor.network
+        self._predictor, self._provenance, self._precision = predictor, provenance, precision
+        self._data, self._graph = data, graph
+
+    def predict(self, graph: Any = None, nodes: Iterable[Any] | None = None) -> "pd.DataFrame":
+        """A row for each node, with the columns ``id``, ``label`` and ``p_<class>``.
+
+        Args:
+            graph: anything that :func:`~d2gcn_pl.fit` takes. The default is the model's own graph.
+            nodes: the ids of the nodes to return, in that order. The default is all. Ids are text,
+                so ``7`` and ``"7"`` are the same node.
+        """
+        data, predictor, read = self._data, self._predictor, self._read(graph)
+        check_graph(read, self.settings, self._provenance, uses_labels=False)
+        device = predictor.means.values.device
+        sampler = data["negatives"] if self.network.uses_negatives else None
+        in_chunks, ranks = data["batch_size"] is not None, Ranks(device=device)
+        batches = Batches(read, sampler, data["seed"], 1, data["per_layer"], in_chunks, ranks)
+        mixed = _MIXED.get(self._precision)
+        with predictor.evaluating(), torch.autocast(device.type, mixed, mixed is not None):
+            predictor.require_means(batches, self._provenance)
+            found = predictor.predict(batches.for_evaluation(torch.arange(read.num_nodes)))
+        frame = prediction_table(read, self.class_names, found["probabilities"]).to_pandas()
+        return frame if nodes is None else _select(frame, nodes)
+
+    def _read(self, graph: Any) -> Graph:
+        schema, needs_edges = self._provenance.schema, self.network.uses_edges
+        if graph is not None:  # whose split, if it has several, does not matter here
+            source = Source.from_settings({**self._data, "graph": graph})
+            return load_graph(replace(source, split=SplitOptions()), schema, needs_edges)
+        if self._graph is not None:
+            return self._graph
+        source = Source.from_settings({**self._data, "graph": own_graph(self._data, "graph=")})
+        return load_graph(source, schema, needs_edges)
+
+
+def load(path: str | Path, network: Any = None, negatives: Any = None) -> Model:
+    """Open a trained model. It runs on a CUDA device if there is one.
+
+    A checkpoint alone never imports code. If the model has a network or a sampler of your own, name
+    it again here.
+
+    Args:
+        path: a run's folder, or a checkpoint.
+        network: the class of that network, its class path, or an instance to load the weights into.
+        negatives: the class of that sampler, its class path, or an instance.
+    """
+    path = Path(path).expanduser()
+    file = path / "checkpoints" / "best.ckpt" if path.is_dir() else path
+    checkpoint = read_checkpoint(file)
+    own, data = checkpoint[FORMAT_KEY], dict(checkpoint["datamodule_hyper_parameters"])
+    settings = stored_settings(checkpoint, network)
+    given = {"network": network, "negatives": negatives}
+    with reading_checkpoint([name for name, value in given.items() if value is not None]):
+        built = settings.build_network()
+        spec = named_again(data["negatives"], negatives)
+        data["negatives"] = spec if spec is None or isinstance(spec, Sampler) else from_spec(spec)
+    parts = nn.ModuleDict({"model": built, "means": (means := NegativeMeans(built.mean_widths))})
+    parts.to(dtype=_TRUE.get(own["precision"]))
+    load_weights(parts, checkpoint)
+    parts.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+    folder = file.parent.parent if (file.parent.parent / "config.yaml").is_file() else None
+    reported = folder / "metrics.json" if folder and file.name == "best.ckpt" else None
+    metrics = json.loads(reported.read_bytes()) if reported and reported.exists() else {}
+    predictor = Predictor(built, means, TASKS[own["task"]](settings))
+    provenance = Provenance.from_state(own["provenance"])
+    return Model(predictor, provenance, data, own["precision"], metrics, folder)
+
+
+def _select(frame: "pd.DataFrame", nodes: Iterable[Any]) -> "pd.DataFrame":
+    listed = nodes.tolist() if hasattr(nodes, "tolist") else nodes
+    ids = [str(listed)] if isinstance(listed, str | int) else [str(node) for node in listed]
+    places = frame.set_index("id").index.get_indexer(ids)
+    if (unknown := places < 0).any():
+        raise InputError(
+            f"The graph has no node with the id {ids[unknown.argmax()]!r} ({unknown.sum():,} of "
+            "the ids are unknown); correct it, or give the graph that has the node."
+        )
+    return frame.iloc[places].reset_index(drop=True)

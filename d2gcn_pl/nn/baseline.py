@@ -1,0 +1,40 @@
+"""What the baselines share: a plain stack of one kind of layer."""
+
+from abc import abstractmethod
+from itertools import pairwise
+from typing import Any
+
+from torch import nn
+
+from d2gcn_pl.nn.conv import D2GCNConv
+from d2gcn_pl.nn.network import LayeredNetwork
+
+
+class Baseline(LayeredNetwork):
+    """Layers with ReLU and dropout between them. Each subtracts negatives as D2GCN's layer does.
+
+    The arguments are the settings of the same names in :class:`~d2gcn_pl.ModelSettings`.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        out_channels: int,
+        num_layers: int,
+        dropout: float,
+        omega: float,
+        learn_omega: bool,
+        shared_weights: bool,
+    ) -> None:
+        super().__init__()
+        self.num_layers, self.dropout, self.input_dropout = num_layers, dropout, 0.0
+        self.mean_widths = [hidden_channels] * (num_layers - 1) + [out_channels]
+        self.convs = nn.ModuleList(
+            self.make_layer(layer, inputs, outputs, omega, learn_omega, shared_weights)
+            for layer, (inputs, outputs) in enumerate(pairwise([in_channels, *self.mean_widths]))
+        )
+
+    @abstractmethod
+    def make_layer(self, layer: int, *args: Any) -> D2GCNConv:
+        """The layer of that number, from the first five arguments of ``D2GCNConv``."""

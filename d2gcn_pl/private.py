@@ -1,0 +1,40 @@
+"""Every use of another library's private or undocumented API.
+
+tests/test_private.py fails if one of them changes, and pyproject.toml has upper bounds on these
+libraries' versions.
+"""
+
+from typing import Any
+
+
+def dump_checkpoint(trainer: Any) -> dict[str, Any]:
+    """What ``Trainer.save_checkpoint`` would write. Lightning has no way to get it unwritten."""
+    return trainer._checkpoint_connector.dump_checkpoint(weights_only=False)
+
+
+def spawns_processes(trainer: Any) -> bool:
+    """Whether the strategy starts its ranks through ``multiprocessing``."""
+    return bool(getattr(trainer.strategy.launcher, "_start_method", None))
+
+
+def steps_done_in_epoch(trainer: Any) -> int:
+    """How many steps of the current epoch have started, also those before a resume."""
+    return trainer.fit_loop.epoch_loop.batch_progress.current.ready
+
+
+def epochs_started(trainer: Any) -> int:
+    """How many epochs have started, also those before a resume."""
+    return trainer.fit_loop.epoch_progress.current.ready
+
+
+def uncount_resumed_epoch(trainer: Any) -> None:
+    """After a resume at an epoch's end with ``max_steps``, Lightning counts that epoch twice."""
+    if trainer.fit_loop.restarted_on_epoch_end:
+        progress = trainer.fit_loop.epoch_progress
+        progress.current.processed -= 1
+        progress.total.processed -= 1
+
+
+def option_names(parser: Any) -> list[str]:
+    """The dotted name of each of an argparse parser's options."""
+    return [action.dest for action in parser._actions]

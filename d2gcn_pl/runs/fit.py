@@ -1,0 +1,197 @@
+"""Starting a run or resuming it, and then testing its best epoch."""
+
+import sys
+import warnings
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.loggers import TensorBoardLogger
+
+from d2gcn_pl import private
+from d2gcn_pl.inference.checkpoint import read_checkpoint, stored_settings
+from d2gcn_pl.inference.compatibility import check_same_model
+from d2gcn_pl.inference.model import Model
+from d2gcn_pl.runs import cluster
+from d2gcn_pl.runs.config import RunConfig
+from d2gcn_pl.runs.folder import RunFolder
+from d2gcn_pl.runs.locks import FolderInUse
+from d2gcn_pl.runs.trainer import build_trainer, quieten_libraries
+from d2gcn_pl.training.allocator import ReuseMemory
+from d2gcn_pl.training.board import Board
+from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
+from d2gcn_pl.training.checkpoints import Resumable, Stopped
+from d2gcn_pl.training.module import D2GCNModule
+from d2gcn_pl.training.progress import EpochTimer
+
+
+def fit(graph: Any, settings: Mapping[str, Any] | None = None) -> Model:
+    """Train a model as the ``fit`` command does, and return its best epoch.
+
+    The run has a folder, and calling this again with the same graph and settings resumes it.
+
+    Args:
+        graph: a data set's name, a path, a ``(nodes, edges)`` pair of data frames, a PyG ``Data``,
+            a networkx graph or a dict of arrays. With ``None``, the settings name the graph.
+        settings: any settings of the command line, such as ``{"trainer.max_epochs": 50}``. The key
+            ``config`` names a config file. A network, a sampler, callbacks and loggers may be given
+            as objects.
+    """
+    given = dict(settings or {}) | ({} if graph is None else {"data.graph": graph})
+    with warnings.catch_warnings():
+        quieten_libraries()
+        run = Run(RunConfig.from_settings(given))
+        try:
+            return run.model(run.finish())
+        except Stopped as stop:  # the process was asked to end, and its checkpoint is written
+            sys.exit(cluster.leave(run.trainer, stop.signal))
+
+
+def metrics_of(module: D2GCNModule) -> dict[str, float]:
+    """What the module last measured on each split."""
+    return {
+        f"{split}/{name}": value
+        for split, found in module.evaluations.items()
+        for name, value in found.metrics(module.class_names).items()
+    }
+
+
+class Run:
+    """One run of ``fit``."""
+
+    def __init__(self, config: RunConfig) -> None:
+        self.config = config
+        self.module, self.data = config.make_modules()
+        self.settings, options = config.plain(), config.trainer
+        self.settings["data"] |= {key: self.data.hparams[key] for key in ("graph", "root")}
+        self.is_trial = bool(options["fast_dev_run"])  # which writes nothing
+        self.timer = EpochTimer()
+        self.fingerprint = self.data.read_as(None, config.model.needs_edges).fingerprint
+        if options["default_root_dir"]:
+            self.folder = RunFolder(options["default_root_dir"])
+        else:
+            self.folder = RunFolder.named_after(self.settings, self.fingerprint)
+        saves = options["enable_checkpointing"] is not False and not self.is_trial
+        self._resumable = Resumable(self.folder.checkpoints if saves else None)
+        self._io = _Preloaded()
+        self._start_from: Path | None = None
+        opening = [] if self.is_trial else [_Opening(self)]
+        self.trainer = build_trainer(
+            config.trainer_arguments(),
+            self.data,
+            [self.timer, Board(), ReuseMemory(), *opening, self._resumable],
+            self._io,
+            default_root_dir=self.folder.path,
+            logger=TensorBoardLogger(self.folder.path, "", "", default_hp_metric=False),
+        )
+
+    def finish(self, has_lock: bool = False) -> dict[str, float]:
+        """Train for as long as is left, score the best epoch, and return the run's metrics.
+
+        Rank 0 locks the folder meanwhile, unless the caller ``has_lock`` already.
+        """
+        with ExitStack() as held:
+            refusal = None
+            try:
+                if self.trainer.is_global_zero and not (has_lock or self.is_trial):
+                    held.enter_context(self.folder.locked())
+                self._read_folder()
+            except FolderInUse as error:
+                refusal = str(error)
+            cluster.refuse_together(self.trainer, refusal)
+            held.enter_context(self._resumable.deferring_signals())
+            self._train_and_score()
+            metrics = self._record()
+            self._resumable.stop_if_signalled(self.module)
+        return metrics
+
+    def model(self, metrics: dict[str, float]) -> Model:
+        """The finished run's best epoch."""
+        module, data = self.module.to(self.trainer.strategy.root_device).eval(), self.data
+        assert module.provenance is not None
+        settings = dict(data.hparams) | {"negatives": data.sampler}
+        folder, precision = None if self.is_trial else self.folder.path, self.trainer.precision
+        return Model(
+            module.predictor, module.provenance, settings, precision, metrics, folder, data.graph
+        )
+
+    def describe(self) -> None:
+        """Write the run's settings to its folder."""
+        self.folder.describe_run(self.settings, self.module.state.resolved, self.fingerprint)
+
+    def _read_folder(self) -> None:
+        """Refuse another run's folder, and load the checkpoint to resume from."""
+        if not self.is_trial:
+            self.folder.check_same_run(self.settings, self.data.graph)
+        self._start_from = self.folder.starting_point(self.config.ckpt_path)
+        if self._start_from is not None:
+            self._io.checkpoint = read_checkpoint(self._start_from)
+            check_same_model(stored_settings(self._io.checkpoint), self.config.model)
+
+    def _train_and_score(self) -> None:
+        trainer, model, data = self.trainer, self.module, self.data
+        trainer.fit(model, datamodule=data, ckpt_path=self._start_from)
+        self._resumable.stop_if_signalled(model)
+        model.load_best()
+        model.evaluations.clear()
+        loggers, trainer.loggers = trainer.loggers, []  # these metrics are no part of the curves
+        if len(data.graph.splits["val"]):
+            trainer.validate(model, datamodule=data, verbose=False)
+            self._resumable.stop_if_signalled(model)
+        trainer.loggers = loggers
+        if len(data.graph.splits["test"]):
+            trainer.test(model, datamodule=data, verbose=False)
+
+    def _record(self) -> dict[str, float]:
+        trainer, model, data = self.trainer, self.module, self.data
+        epochs = private.epochs_started(trainer)
+        best_epoch = epochs - 1 if model.best.weights is None else model.best.epoch
+        metrics = {"epochs": epochs, "best_epoch": best_epoch} | metrics_of(model)
+        if self.timer.median is not None:
+            metrics["seconds_per_epoch"] = self.timer.median
+        if self.is_trial or not trainer.is_global_zero:
+            return metrics
+        if isinstance(trainer.logger, TensorBoardLogger):
+            final = {
+                f"final/{key}": metrics[key] for key in ("val/acc", "test/acc") if key in metrics
+            }
+            trainer.logger.log_hyperparams({**model.hparams, **data.hparams}, final)
+            trainer.logger.finalize("success")
+        if not epochs:  # so training never started
+            self.describe()
+        return self.folder.record(metrics)
+
+
+class _Preloaded(SafeCheckpointIO):
+    """Hands Lightning the checkpoint to resume from, which has been read and checked already."""
+
+    checkpoint: dict[str, Any] | None = None
+
+    def load_checkpoint(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        checkpoint, self.checkpoint = self.checkpoint, None
+        return checkpoint or super().load_checkpoint(*args, **kwargs)
+
+
+class _Opening(Callback):
+    """Claims the folder and says what was read, once the data and the model have proved sound."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        self.run.describe()
+        folder, graph = self.run.folder, self.run.data.graph
+        for note in graph.notes:
+            print(note, file=sys.stderr)
+        if trainer.progress_bar_callback is None:
+            return
+        size = (
+            f"{graph.num_nodes:,} nodes, {len(graph.adjacency.indices) // 2:,} edges, "
+            f"{graph.num_features:,} features, {graph.num_classes:,} classes"
+        )
+        action = f"Resuming at step {trainer.global_step}" if trainer.ckpt_path else "Training"
+        print(f"{action} in {folder.path}: {size}", file=sys.stderr)

@@ -1,0 +1,218 @@
+"""The model's settings, and how their automatic values follow from the graph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from inspect import Parameter, signature
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from torch import nn
+
+from d2gcn_pl.class_paths import find_class, path_of
+from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.nn import D2GCN, STACKS
+from d2gcn_pl.nn.external import External
+from d2gcn_pl.nn.network import Network
+
+if TYPE_CHECKING:
+    StackName = str
+    NetworkLike = Any
+else:
+    StackName = Literal[tuple(STACKS)]
+    NetworkLike = str | dict[str, Any] | None  # all that a command line can give
+
+SCARCE_LABELS = 0.1  # as a share of the nodes
+AUTOMATIC = "input_dropout", "conv_weight_decay", "consistency", "confidence", "share_tolerance"
+_D2GCN = {name: each.default for name, each in signature(D2GCN).parameters.items()}
+_PASSED_TO_NETWORKS = "in_channels", "hidden_channels", "out_channels", "num_layers", "dropout"
+_RANGES: dict[str, tuple[float, ...]] = {
+    **dict.fromkeys(["hidden_channels", "num_layers", "patience", "confidence"], (1,)),
+    **dict.fromkeys(["in_channels", "out_channels", "share_tolerance"], (1,)),
+    **dict.fromkeys(["lr", "weight_decay", "conv_weight_decay", "consistency"], (0,)),
+    **dict.fromkeys(["warmup_epochs", "diagnose_every"], (0,)),
+    **dict.fromkeys(["dropout", "input_dropout"], (0, 0.99)),
+    "label_smoothing": (0, 1),
+}
+
+
+@dataclass
+class ModelSettings:
+    """The network and how it is trained. A setting that is null is chosen automatically.
+
+    Args:
+        hidden_channels: The width between layers.
+        num_layers: The number of graph layers. The default is 4 for D2GCN and 2 for other networks.
+        stack: The network. Four are D2GCN: residual trains at any depth; decoupled propagates an
+            MLP's logits, and suits few labels on homophilous graphs; plain is the paper's; authors
+            is plain with the authors' initialisation. The baselines are mlp, sage and gat.
+        dropout: The dropout rate on hidden states. The default is 0.2 for D2GCN, and otherwise 0.5.
+        input_dropout: The dropout rate on the features. The default is 0.1 under 256 features;
+            otherwise 0.5, or 0.7 with the consistency loss. With model.network it is 0.
+        omega: The weight of the negatives' messages, or its starting value.
+        learn_omega: Whether each layer learns its own omega.
+        shared_weights: Whether negatives go through the same weights as neighbours.
+        alpha: In residual and decoupled stacks, the weight of the encoded features in each layer.
+        theta: In a residual stack, layer l mixes its weights and the identity in the proportion
+            log(theta / l + 1) to the rest.
+        loss: The loss on the labels. Focal is cross-entropy that counts easy nodes less (gamma 2).
+        label_smoothing: The share of each label that is spread over all classes.
+        class_weights: With balanced, each class counts equally in the training loss.
+        optimizer: The optimiser. SGD has momentum 0.9.
+        lr: The learning rate.
+        weight_decay: The weight decay outside the graph layers.
+        conv_weight_decay: The weight decay of the graph layers. The default is weight_decay. In a
+            residual stack it is 0.01, falls in proportion past 150 training nodes, and is 0 past
+            1,000 of them on fewer than 256 features.
+        scheduler: How the learning rate falls to zero at trainer.max_epochs.
+        warmup_epochs: The number of epochs in which the learning rate first rises.
+        monitor: The validation metric that chooses the best epoch, or last for the last epoch.
+        patience: Stop after this many validations with no gain in that metric or in the loss. With
+            null, training never stops early.
+        diagnose_every: The number of epochs between measurements of MAD, effective rank and omega
+            during training, or 0 for none.
+        in_channels: The number of features. The default is the graph's.
+        out_channels: The number of classes. The default is the graph's.
+        node_dropout: In residual and decoupled stacks, the rate of dropout on whole nodes.
+        consistency: The weight of a loss that pulls every node's prediction with dropout towards
+            its sharpened prediction without. It needs full batches. The default is 2 in residual
+            and decoupled stacks if under a tenth of the nodes are training nodes, and otherwise 0.
+        confidence: That loss takes only nodes whose best class is this many times as likely as the
+            next. The default is 1 with up to 10 labels a class, and rises to 4 at 20.
+        share_tolerance: That loss keeps each class's share of the nodes within this factor of the
+            expected share. The default is 1.2 with up to 10 labels a class, and rises to 2 at 20.
+        network: In place of stack, the class path of a module with forward(x, edge_index), such as
+            torch_geometric.nn.GraphSAGE. From Python, also the class or an instance. Its
+            constructor gets those of in_channels, hidden_channels, out_channels, num_layers and
+            dropout that it names.
+        network_args: Further arguments for that constructor. --model.network.NAME sets one.
+    """
+
+    hidden_channels: int = 64
+    num_layers: int | None = None
+    stack: StackName = _D2GCN["stack"]
+    dropout: float | None = None
+    input_dropout: float | None = None
+    omega: float = _D2GCN["omega"]
+    learn_omega: bool = _D2GCN["learn_omega"]
+    shared_weights: bool = _D2GCN["shared_weights"]
+    alpha: float = _D2GCN["alpha"]
+    theta: float = _D2GCN["theta"]
+    loss: Literal["cross_entropy", "focal"] = "cross_entropy"
+    label_smoothing: float = 0.0
+    class_weights: Literal["equal", "balanced"] = "equal"
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    lr: float = 0.01
+    weight_decay: float = 5e-4
+    conv_weight_decay: float | None = None
+    scheduler: Literal["constant", "cosine", "linear"] = "constant"
+    warmup_epochs: int = 0
+    monitor: Literal["acc", "macro_f1", "roc_auc", "loss", "last"] = "acc"
+    patience: int | None = 100
+    diagnose_every: int = 25
+    in_channels: int | None = None
+    out_channels: int | None = None
+    node_dropout: float = _D2GCN["node_dropout"]
+    consistency: float | None = None
+    confidence: float | None = None
+    share_tolerance: float | None = None
+    network: NetworkLike = None
+    network_args: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.network, Mapping):  # as Lightning's configs write a class
+            spec = self.network
+            self.network = spec.get("class_path", "")
+            self.network_args = {**spec.get("init_args", {}), **self.network_args}
+        given, self.network_args = self.network_args, dict(self.network_args)
+        for name in given.keys() & _PASSED_TO_NETWORKS:
+            setattr(self, name, self.network_args.pop(name))
+        for name, value in vars(self).items():  # a checkpoint cannot hold NumPy's numbers safely
+            setattr(self, name, value.item() if hasattr(value, "item") else value)
+        if self.stack not in STACKS:
+            raise InputError(f"model.stack is {self.stack!r}; choose one of {list(STACKS)}.")
+        kind = STACKS[self.stack] if self.network is None else External
+        self.num_layers = kind.default_layers if self.num_layers is None else self.num_layers
+        self.dropout = kind.default_dropout if self.dropout is None else self.dropout
+        for name, bounds in _RANGES.items():
+            if (value := getattr(self, name)) is not None:
+                require_range(f"model.{name}", value, *bounds)
+
+    def updated(self, values: Mapping[str, Any]) -> Self:
+        """These settings with ``values``, of which the network and unknown keys are passed over."""
+        names = {each.name for each in fields(self)} - {"network"}
+        return replace(self, **{name: values[name] for name in names & values.keys()})
+
+    def plain(self) -> dict[str, Any]:
+        """The settings as plain data, with a network's class path in place of the network."""
+        network = type(self.network) if isinstance(self.network, nn.Module) else self.network
+        return vars(self) | {"network": path_of(network) if isinstance(network, type) else network}
+
+    def sized_for(self, graph: Graph) -> Self:
+        """These settings with the graph's numbers of features and classes, where none is given."""
+        features, classes = graph.num_features, graph.num_classes
+        return replace(
+            self,
+            in_channels=self.in_channels or features,
+            out_channels=self.out_channels or classes or None,
+        )
+
+    def resolved(self, graph: Graph, network: Network, full_batch: bool) -> Self:
+        """These settings with every automatic value chosen for training on ``graph``."""
+        labels = graph.y[graph.splits["train"]]
+        scarce = network.suits_consistency and len(labels) < SCARCE_LABELS * graph.num_nodes
+        consistency = (2.0 * scarce if self.consistency is None else self.consistency) * full_batch
+        # The more labels a class has past ten, the more the model's own predictions are trusted.
+        trust = max(len(labels) / max(len(labels.unique()), 1) / 10 - 1, 0)
+        automatic = {
+            "input_dropout": network.auto_input_dropout(graph.num_features, consistency > 0),
+            "conv_weight_decay": network.auto_layer_decay(
+                graph.num_features, len(labels), self.weight_decay
+            ),
+            "confidence": 4.0 ** min(trust, 1),
+            "share_tolerance": 1.2 + 0.8 * min(trust, 4),
+        }
+        unset = {name: value for name, value in automatic.items() if getattr(self, name) is None}
+        return self.sized_for(graph).updated(unset | {"consistency": consistency})
+
+    @property
+    def needs_edges(self) -> bool:
+        return self.network is not None or STACKS[self.stack].uses_edges
+
+    def network_class(self) -> type:
+        """The class of the network. A class path is imported here."""
+        if isinstance(self.network, str):
+            return find_class(self.network, nn.Module, "model.network")
+        if isinstance(self.network, nn.Module):
+            return type(self.network)
+        return self.network or STACKS[self.stack]
+
+    def build_network(self) -> Network:
+        """A new network. The numbers of features and classes must be known."""
+        kind, values = self.network_class(), vars(self)
+        if self.network is None and self.network_args:
+            raise InputError("model.network_args are given without a network; set model.network.")
+        if self.network is None:
+            return kind(**{name: values[name] for name in signature(kind).parameters})
+        module = self.network if isinstance(self.network, nn.Module) else self._build_module(kind)
+        return External(module, *(values[name] for name in _PASSED_TO_NETWORKS[:4]))
+
+    def _build_module(self, kind: Any) -> nn.Module:
+        inputs = list(signature(kind.forward).parameters)[1:]
+        if len(inputs) < 2 or inputs[1] == "batch":  # as in PyG's MLP
+            raise InputError(
+                f"{kind.__name__}.forward does not take (x, edge_index); give model.network a "
+                "module that does, or use --model.stack mlp."
+            )
+        offered = {name: getattr(self, name) for name in _PASSED_TO_NETWORKS}
+        offered |= {"num_features": self.in_channels, "num_classes": self.out_channels}
+        named = signature(kind).parameters
+        arguments = {name: value for name, value in offered.items() if name in named}
+        if any(each.kind is Parameter.VAR_KEYWORD for each in named.values()) and not arguments:
+            arguments = {name: offered[name] for name in _PASSED_TO_NETWORKS}
+        try:
+            return kind(**arguments | self.network_args)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{kind.__name__} cannot be built ({error}); set its arguments with "
+                "--model.network.NAME VALUE."
+            ) from error

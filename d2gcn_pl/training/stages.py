@@ -1,0 +1,125 @@
+"""Preparing the module for one of Lightning's stages: fit, validate, test or predict.
+
+This is the one place where the module meets the data module. It asks for the graph as the model
+reads it, and says which batches the network needs.
+"""
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Split
+from d2gcn_pl.inference.compatibility import check_graph
+from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.loading.module import GraphDataModule, Request
+from d2gcn_pl.nn.network import LayeredNetwork
+from d2gcn_pl.settings import AUTOMATIC
+from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
+from d2gcn_pl.training.selection import BestEpoch
+from d2gcn_pl.training.state import TrainingState
+
+if TYPE_CHECKING:
+    from d2gcn_pl.training.module import D2GCNModule
+
+log = logging.getLogger(__name__)
+_SCORED: dict[str, Split] = {"validate": "val", "test": "test"}
+# A change to these leaves the weights' shapes as they are, so loading them would not notice it.
+_UNSEEN_IN_WEIGHTS = "stack", "network", "omega", "alpha", "theta"
+
+
+def set_up(module: "D2GCNModule", stage: str, own_forward: Any) -> None:
+    """Size the network by the graph, or check that the graph fits it, and order the batches."""
+    if getattr(module.forward, "__func__", None) is not own_forward:
+        raise InputError(
+            f"{type(module).__name__} overrides forward, which training and evaluation would not "
+            "call; give your own network as D2GCNModule(network=...) instead."
+        )
+    _match_graph(module, stage)
+
+
+def start_fit(module: "D2GCNModule") -> None:
+    """Refuse a fit that cannot work, warn of unused settings, and resolve the automatic ones."""
+    network, batches, settings = module.model, module.batches, module.settings
+    graph, state = batches.graph, module.state
+    if module.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores these later
+        state.best, state.class_shares = BestEpoch(), None
+    module.predictor.task.prepare(graph)
+    network.train_negatives(batches.sampler is not None)
+    if batches.per_layer and batches.sampler and not isinstance(network, LayeredNetwork):
+        raise InputError(
+            "data.per_layer needs each layer's input, which model.network does not show; set "
+            "--data.per_layer false."
+        )
+    if not batches.in_chunks:
+        needed = full_batch_bytes(graph, network, settings, batches.sampler)
+        check_full_batch_fits(needed, batches.ranks.device)
+    elif settings.consistency:
+        log.warning("model.consistency is not used, as data.batch_size is set.")
+    if graph.adjacency.weight is not None and network.uses_edges and not network.uses_edge_weights:
+        log.warning("This network does not weight its neighbours' messages by the edges' weights.")
+    state.resolved = settings.resolved(graph, network, not batches.in_chunks).plain()
+    state.custom_optimizer = module.custom_optimizer
+
+
+def adopt_checkpoint(
+    module: "D2GCNModule", trained: dict[str, Any], earlier: TrainingState
+) -> None:
+    """Check a checkpoint that the trainer has restored into a module that was set up without it."""
+    given, state, data = module.settings.plain(), module.state, _data_module(module)
+    for key in _UNSEEN_IN_WEIGHTS:
+        if trained.get(key) != given[key]:
+            raise InputError(
+                f"{key} is {given[key]}, but the checkpoint was trained with {trained.get(key)}; "
+                "use D2GCNModule.load_from_checkpoint."
+            )
+    stage = str(getattr(module.trainer.state.fn, "value", None))
+    if stage == "fit":
+        _check_resume(state, data, module.custom_optimizer)
+        had = state.resolved or trained  # an automatic setting keeps the value that the run had
+        kept = [key for key in AUTOMATIC if given[key] is None and had.get(key) is not None]
+        state.resolved = (earlier.resolved or {}) | {key: had[key] for key in kept}
+    _match_graph(module, stage)
+
+
+def _check_resume(state: TrainingState, data: GraphDataModule, optimizer: dict[str, Any]) -> None:
+    known = state.provenance
+    assert known is not None
+    if known.may_be_read_differently(data.graph):
+        data.read_as(known.schema)
+    if not known.is_of(data.graph):
+        raise InputError(
+            "The graph has changed since the checkpoint was written, so training cannot go on "
+            "from it; restore the graph, or choose another --trainer.default_root_dir."
+        )
+    if optimizer != state.custom_optimizer:
+        raise InputError(
+            "The checkpoint was trained with another --optimizer or --lr_scheduler "
+            f"({state.custom_optimizer or 'none'}); give the same, or train a new model."
+        )
+
+
+def _match_graph(module: "D2GCNModule", stage: str) -> None:
+    data, known = _data_module(module), module.provenance
+    graph = data.read_as(None if known is None else known.schema, module.settings.needs_edges)
+    if not hasattr(module, "model"):
+        if not graph.num_classes and not module.settings.out_channels:
+            raise InputError("The graph has no labelled node in its train split; label some nodes.")
+        module.settings = module.settings.sized_for(graph)
+        module.hparams.update(module.settings.plain())
+        module.build()
+    check_graph(graph, module.settings, known, uses_labels=stage != "predict")
+    scored = {}
+    if known is None or stage == "fit":
+        module.state.provenance = Provenance.of(graph, module.settings.out_channels or 0, known)
+    elif split := _SCORED.get(stage):
+        scored[split] = known.nodes_to_score(graph, split, quiet=module.global_rank > 0)
+    network = module.model
+    request = Request(network.num_layers, network.uses_edges, network.uses_negatives, scored)
+    module.batches = data.serve(request)
+
+
+def _data_module(module: "D2GCNModule") -> GraphDataModule:
+    data = module.trainer.datamodule  # type: ignore[attr-defined]
+    if not isinstance(data, GraphDataModule):
+        raise InputError("D2GCNModule needs a GraphDataModule; pass it as datamodule=.")
+    return data
