@@ -2,7 +2,6 @@
 
 import shutil
 import urllib.error
-import urllib.request
 import zipfile
 from pathlib import Path
 
@@ -50,7 +49,7 @@ def _download(named: NamedSet, files: list[str], folder: Path, scratch: Path) ->
                 _fetch(url, archive, named.name)
             _extract(archive, target)
         named.read(*((scratch if file in files else folder) / file for file in named.files))
-    except Exception as error:  # a cut or wrong file can fail its parser in any way
+    except Exception as error:  # a truncated or wrong file can raise any exception
         if isinstance(error, urllib.error.HTTPError):
             error.close()  # it holds the response
         raise InputError(
@@ -63,15 +62,12 @@ def _download(named: NamedSet, files: list[str], folder: Path, scratch: Path) ->
 
 
 def _fetch(url: str, target: Path, label: str) -> None:
-    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-        size = response.length
-        with (
-            target.open("wb") as file,
-            tqdm.wrapattr(file, "write", size, desc=label, leave=False, disable=None) as counted,
-        ):
-            shutil.copyfileobj(response, counted)
-    if size is not None and (arrived := target.stat().st_size) != size:
-        raise OSError(f"only {arrived:,} of {size:,} bytes arrived")
+    import pooch
+
+    # pooch sets the bar's total once the server has sent it.
+    with tqdm(total=1, desc=label, unit="B", unit_scale=True, leave=False, disable=None) as bar:
+        download = pooch.HTTPDownloader(bar, chunk_size=2**16, timeout=TIMEOUT_SECONDS)
+        download(url, target, None)
 
 
 def _extract(archive: Path, target: Path) -> None:

@@ -75,10 +75,10 @@ def test_the_default_root_is_the_users_data_folder(publish, tmp_path, monkeypatc
     ("name", "fault", "reason"),
     [
         ("Photo", {"files": {}}, "404"),
-        ("Photo", {"cut_at": 100}, "only 100 of"),
+        ("Photo", {"cut_at": 100}, "100 bytes read"),
         ("Photo", {"cut_at": 100, "sends_length": False}, "not a zip file"),
         ("Photo", {"files": {PHOTO: b"<html>Sign in to the network</html>"}}, "failed"),
-        ("Flickr", {"cut_at": 100}, "only 100 of"),
+        ("Flickr", {"cut_at": 100}, "100 bytes read"),
         ("Reddit", {"files": {"/reddit.zip": b"PK\5\6" + bytes(18)}}, "has no reddit_data"),
         ("ogbn-arxiv", {"cut_at": 300, "sends_length": False}, "not a zip file"),
     ],
