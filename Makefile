@@ -8,13 +8,19 @@ NEWEST_PYTHON ?= 3.15
 ENVS ?= .venvs
 UV := $(ENVS)/uv/bin/uv
 
-.PHONY: demo docs test test-oldest test-newest lint release-check gpu-check
+.PHONY: demo docs test test-slow test-all test-oldest test-newest lint release-check gpu-check
 
 demo: $(READY)
 	$(BIN)/python -m d2gcn_pl fit --config configs/demo.yaml
 
 test: $(READY)
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -m "not slow" $(PYTEST_ARGS)
+
+# The tests that start processes or are exhaustive.
+test-slow: $(READY)
+	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
+
+test-all: test test-slow
 
 # The lowest version of each dependency that pyproject.toml allows, on the oldest Python.
 # Those call what their own, newer dependencies have deprecated, which is no fault of ours.

@@ -28,6 +28,7 @@ PARTS = {
     "mad": "model:mean_average_distance",
     "epoch": "epoch:default_depth",
     "shallow": "epoch:two_layers",
+    "baselines": "baselines:epochs",
     "fit": "epoch:whole_process",
     "minibatch": "minibatch:small_epoch",
     "convert": "reading:small_files",
@@ -41,6 +42,7 @@ GPU_PARTS = {
     "gpu_pools": "kernels:gpu_pools",
 }
 LARGE_PARTS = {
+    "baseline_accuracy": "baselines:accuracy",
     "large_minibatch": "minibatch:large_epoch",
     "large_loader": "minibatch:against_pyg",
     "large_ranks": "minibatch:ranks",

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.datasets import Planetoid
-from torch_geometric.nn import GCN
+from torch_geometric.nn import GAT, GCN, GraphSAGE
 from torch_geometric.transforms import NormalizeFeatures
 from torch_geometric.utils import to_torch_csr_tensor
 
@@ -59,6 +59,27 @@ class Loop:
             elif epoch - best_epoch >= patience:
                 break
         return kept, best_epoch
+
+
+class BaselineLoop(Loop):
+    """The same loop for PyG's 2-layer ``GraphSAGE`` or ``GAT``, of width 64 with 8 heads.
+
+    Args:
+        data: as for :class:`Loop`.
+        stack: ``sage`` or ``gat``.
+        sparse: pass the edges as a sparse matrix, with which GraphSAGE copies no row for each edge.
+    """
+
+    def __init__(self, data: Data, stack: str, sparse: bool) -> None:
+        self.data = data
+        edges = to_torch_csr_tensor(data.edge_index, size=len(data.y))
+        self.inputs = data.x.to_dense(), edges if sparse else data.edge_index
+        sizes = data.x.shape[1], 64, 2, int(data.y.max()) + 1
+        if stack == "sage":
+            self.model = GraphSAGE(*sizes, dropout=0.5)
+        else:
+            self.model = GAT(*sizes, dropout=0.5, heads=8)
+        self.optimizer = torch.optim.Adam(self.model.parameters(), lr=0.01, weight_decay=5e-4)
 
 
 def cora(root: str) -> Data:
