@@ -13,8 +13,10 @@ _PYG_MODELS = "torch_geometric.nn.models"
 _named_again: ContextVar[Collection[str] | None] = ContextVar("named_again", default=None)
 
 
-def path_of(kind: type) -> str:
-    """The path by which a class is recorded."""
+def path_of(kind: object) -> str:
+    """The path by which a class is recorded. That of an instance ends in ``()``."""
+    if not isinstance(kind, type):
+        return f"{path_of(type(kind))}()"
     module = kind.__module__
     if module.startswith(f"{_OUR_SAMPLERS}."):
         module = _OUR_SAMPLERS
@@ -27,6 +29,11 @@ def find_class(path: str, base: type, setting: str) -> type:
     """Import the subclass of ``base`` at ``path``, which is the value of ``setting``."""
     module, _, name = path.rpartition(".")
     named, short = _named_again.get(), setting.rpartition(".")[2]
+    if path.endswith("()"):
+        raise InputError(
+            f"{setting} was an instance of {path[:-2]}, whose arguments are not recorded; build "
+            f"it as before, and name it again from Python with {short}=..."
+        )
     if named is not None and short not in named:
         module = _known_module(module, name)
         if not module:

@@ -50,6 +50,7 @@ def upgrade_checkpoint(checkpoint: Any, name: object = "The checkpoint") -> dict
         own["provenance"] = {key: known[key] for key in ("class_names", "schema")}
         own["provenance"]["records"] = [known | {"data": data}]
         own |= {"task": "classes", "resolved": None, "class_shares": None, "custom_optimizer": {}}
+        own["network_digest"] = ""
         if checkpoint.get("optimizer_states"):
             _name_optimizer_groups(checkpoint)
     own["version"] = FORMAT_VERSION

@@ -11,6 +11,7 @@ from d2gcn_pl.class_paths import find_class, path_of
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.nn import D2GCN, STACKS
+from d2gcn_pl.nn.digest import code_digest
 from d2gcn_pl.nn.external import External
 from d2gcn_pl.nn.network import Network
 
@@ -122,14 +123,26 @@ class ModelSettings:
         if isinstance(self.network, Mapping):  # as Lightning's configs write a class
             spec = self.network
             self.network = spec.get("class_path", "")
-            self.network_args = {**spec.get("init_args", {}), **self.network_args}
+            listed = spec.get("init_args", {}) | spec.get("dict_kwargs", {})
+            self.network_args = listed | self.network_args
         given, self.network_args = self.network_args, dict(self.network_args)
         for name in given.keys() & _PASSED_TO_NETWORKS:
+            if getattr(self, name) not in (getattr(ModelSettings, name), given[name]):
+                raise InputError(
+                    f"model.{name} is {getattr(self, name)}, but the network's {name} is "
+                    f"{given[name]}; set only one of them."
+                )
             setattr(self, name, self.network_args.pop(name))
         for name, value in vars(self).items():  # a checkpoint cannot hold NumPy's numbers safely
             setattr(self, name, value.item() if hasattr(value, "item") else value)
         if self.stack not in STACKS:
             raise InputError(f"model.stack is {self.stack!r}; choose one of {list(STACKS)}.")
+        if not isinstance(self.network, str | type | nn.Module | None):
+            raise InputError("model.network must be a class path, a class or a torch module.")
+        if self.network is not None and self.stack != ModelSettings.stack:
+            raise InputError(
+                f"model.stack is {self.stack}, but model.network takes its place; set only one."
+            )
         kind = STACKS[self.stack] if self.network is None else External
         self.num_layers = kind.default_layers if self.num_layers is None else self.num_layers
         self.dropout = kind.default_dropout if self.dropout is None else self.dropout
@@ -144,8 +157,9 @@ class ModelSettings:
 
     def plain(self) -> dict[str, Any]:
         """The settings as plain data, with a network's class path in place of the network."""
-        network = type(self.network) if isinstance(self.network, nn.Module) else self.network
-        return vars(self) | {"network": path_of(network) if isinstance(network, type) else network}
+        if self.network is None or isinstance(self.network, str):
+            return dict(vars(self))
+        return vars(self) | {"network": path_of(self.network)}
 
     def sized_for(self, graph: Graph) -> Self:
         """These settings with the graph's numbers of features and classes, where none is given."""
@@ -186,6 +200,12 @@ class ModelSettings:
             return type(self.network)
         return self.network or STACKS[self.stack]
 
+    def network_digest(self) -> str:
+        """Of a user's own network, as far as it is known before it is built."""
+        if isinstance(self.network, nn.Module):
+            return code_digest(self.network, with_attributes=True)
+        return "" if self.network is None else code_digest(self.network_class())
+
     def build_network(self) -> Network:
         """A new network. The numbers of features and classes must be known."""
         kind, values = self.network_class(), vars(self)
@@ -193,8 +213,10 @@ class ModelSettings:
             raise InputError("model.network_args are given without a network; set model.network.")
         if self.network is None:
             return kind(**{name: values[name] for name in signature(kind).parameters})
-        module = self.network if isinstance(self.network, nn.Module) else self._build_module(kind)
-        return External(module, *(values[name] for name in _PASSED_TO_NETWORKS[:4]))
+        is_built = isinstance(self.network, nn.Module)
+        module = self.network if is_built else self._build_module(kind)
+        digest = code_digest(module, with_attributes=is_built)
+        return External(module, digest, *(values[name] for name in _PASSED_TO_NETWORKS[:4]))
 
     def _build_module(self, kind: Any) -> nn.Module:
         inputs = list(signature(kind.forward).parameters)[1:]

@@ -5,6 +5,7 @@ from pytorch_lightning import LightningModule, Trainer
 
 from d2gcn_pl import D2GCN, GraphDataModule
 from d2gcn_pl.loading.batch import Batch
+from d2gcn_pl.negatives import DPPSampler
 
 
 class Classifier(LightningModule):
@@ -27,6 +28,7 @@ class Classifier(LightningModule):
 
 
 if __name__ == "__main__":
-    data = GraphDataModule("synthetic", batch_size=256, num_neighbors=[10, 10])
+    nearby = DPPSampler(pool="dfs")  # whose negatives are listed in evaluation too
+    data = GraphDataModule("synthetic", negatives=nearby, batch_size=256, num_neighbors=[10, 10])
     trainer = Trainer(max_epochs=5, devices=1, logger=False, enable_checkpointing=False)
     trainer.fit(Classifier(data.graph.num_features, data.graph.num_classes), datamodule=data)

@@ -12,7 +12,7 @@ import pytest
 import torch
 import yaml
 from pytorch_lightning.callbacks import LambdaCallback
-from torch_geometric.nn import SAGEConv
+from torch_geometric.nn import GraphSAGE, SAGEConv
 
 import d2gcn_pl
 from d2gcn_pl.cli.main import main
@@ -151,3 +151,22 @@ def test_loading_and_predicting_never_import_lightning():
 def test_the_example_of_a_users_own_module_learns():
     trainer = runpy.run_path(str(EXAMPLES / "own_module.py"), run_name="__main__")["trainer"]
     assert trainer.callback_metrics["val/acc"] > 0.6
+
+
+def test_instances_that_were_built_differently_are_different_runs():
+    graph = random_data()
+    first, second = (
+        d2gcn_pl.fit(graph, SHORT | {"model.network": GraphSAGE(7, 8, 3, 3, aggr=kind)})
+        for kind in ("mean", "max")
+    )
+    assert first.folder != second.folder
+    assert second.network.num_layers == 3
+    with pytest.raises(InputError, match="was an instance of"):
+        d2gcn_pl.load(second.folder)
+    again = d2gcn_pl.load(second.folder, network=GraphSAGE(7, 8, 3, 3, aggr="max"))
+    pd.testing.assert_frame_equal(again.predict(graph), second.predict())
+
+
+def test_a_network_with_the_wrong_output_is_refused():
+    with pytest.raises(InputError, match=r"returns \[60, 8\]"):
+        d2gcn_pl.fit(random_data(), SHORT | {"model.network": GraphSAGE(7, 8, 2)})

@@ -1,10 +1,15 @@
 """Whether a network and a graph go together."""
 
+import logging
+
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.migrations import former_defaults
+from d2gcn_pl.nn.network import Network
 from d2gcn_pl.settings import ModelSettings
+
+log = logging.getLogger(__name__)
 
 
 def check_graph(
@@ -32,3 +37,13 @@ def check_same_model(trained: ModelSettings, given: ModelSettings) -> None:
                 f"model.{key} is {value}, but the checkpoint was trained with {old[key]}; use that "
                 "value, or train a new model."
             )
+
+
+def is_same_code(trained: str, network: Network) -> bool:
+    """Whether a user's network still has the digest that it was ``trained`` with. Warns if not."""
+    if trained != network.digest:
+        log.warning(
+            "The network's code or arguments are not those that the checkpoint was trained with. "
+            "Its results hold only if it still computes the same function."
+        )
+    return trained == network.digest

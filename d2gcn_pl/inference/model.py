@@ -16,7 +16,7 @@ from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.checkpoint import load_weights, own_graph, read_checkpoint, stored_settings
-from d2gcn_pl.inference.compatibility import check_graph
+from d2gcn_pl.inference.compatibility import check_graph, is_same_code
 from d2gcn_pl.inference.predictor import Predictor
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.loading.batches import Batches
@@ -118,6 +118,7 @@ def load(path: str | Path, network: Any = None, negatives: Any = None) -> Model:
     parts = nn.ModuleDict({"model": built, "means": (means := NegativeMeans(built.mean_widths))})
     parts.to(dtype=_TRUE.get(own["precision"]))
     load_weights(parts, checkpoint)
+    is_same_code(own["network_digest"], built)
     parts.eval().to("cuda" if torch.cuda.is_available() else "cpu")
     folder = file.parent.parent if (file.parent.parent / "config.yaml").is_file() else None
     reported = folder / "metrics.json" if folder and file.name == "best.ckpt" else None

@@ -5,6 +5,7 @@ from inspect import signature
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 
 from d2gcn_pl.errors import InputError
@@ -21,18 +22,24 @@ class External(Network):
     def __init__(
         self,
         module: nn.Module,
+        digest: str,
         in_channels: int,
         hidden_channels: int,
         out_channels: int,
         num_layers: int,
     ) -> None:
         super().__init__()
-        self.module = module
-        self.num_layers, self.input_dropout = num_layers, 0.0
+        self.module, self.digest, self.input_dropout = module, digest, 0.0
+        self.num_layers = getattr(module, "num_layers", num_layers)
         self.hidden_channels, self.out_channels = hidden_channels, out_channels
         self.uses_negatives = "neg_edge_index" in signature(module.forward).parameters
+        self.numbers_nodes = hasattr(module, "num_nodes")  # as PyG's LINKX does
         self.mean_widths = [in_channels] if self.uses_negatives else []
-        self._try_out(in_channels)
+        for layer in module.modules():  # PyG's cached layers would keep the first graph they see
+            if getattr(layer, "cached", None) is True:
+                layer.cached = False  # type: ignore[assignment]
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            self._size_lazy_layers(in_channels)
 
     def states(self, run: Runner) -> Iterator[Tensor]:
         yield run.apply(self.forward)
@@ -40,10 +47,20 @@ class External(Network):
     def forward(self, x: Any, edge_index: Tensor, neg_edge_index: Tensor | None = None) -> Tensor:
         x = dropout(x, self.input_dropout if self.training else 0)
         x = x.to(next(self.parameters(), x).dtype)
-        if not self.uses_negatives:
-            return self.module(x, edge_index)
         negatives = edge_index[:, :0] if neg_edge_index is None else neg_edge_index
-        return self.module(x, edge_index, neg_edge_index=negatives)
+        out = self.module(
+            x, edge_index, **{"neg_edge_index": negatives} if self.uses_negatives else {}
+        )
+        if not isinstance(out, Tensor) or out.shape != (len(x), self.out_channels):
+            found = list(out.shape) if isinstance(out, Tensor) else f"a {type(out).__name__}"
+            raise InputError(
+                f"{type(self.module).__name__} returns {found}; it must return logits of shape "
+                f"[{len(x)}, {self.out_channels}], so size its last layer by out_channels."
+            )
+        if self.training and dist.is_available() and dist.is_initialized():
+            # DDP waits for a gradient for every parameter, even one that the module left unused.
+            out = out + sum(0 * each.sum() for each in self.parameters() if each.requires_grad)
+        return out
 
     def kept_values(self, nodes: int, edges: int) -> int:
         return self.num_layers * self.hidden_channels * (KEPT_PER_LAYER * nodes + edges)
@@ -52,23 +69,8 @@ class External(Network):
         return 0.0  # the network is trained as it was written
 
     @torch.no_grad()
-    def _try_out(self, in_channels: int) -> None:
-        """One pass on three nodes shows a wrong shape early, and gives lazy layers their sizes."""
-        name, pair = type(self.module).__name__, torch.tensor([[0, 1], [1, 0]])
-        device = next(self.parameters(), pair).device
-        x, edges = torch.ones(3, in_channels, device=device), pair.to(device)
-        try:
-            out = self.eval()(x, edges, 2 * edges)
-        except (TypeError, RuntimeError) as error:
-            raise InputError(
-                f"{name} fails on forward(x, edge_index) with {in_channels} features ({error}); "
-                "give model.network a module that takes these."
-            ) from error
-        finally:
-            self.train()
-        if not isinstance(out, Tensor) or out.shape != (3, self.out_channels):
-            found = list(out.shape) if isinstance(out, Tensor) else f"a {type(out).__name__}"
-            raise InputError(
-                f"{name} returns {found} for 3 nodes; it must return logits of shape "
-                f"[nodes, {self.out_channels}], so size its last layer by out_channels."
-            )
+    def _size_lazy_layers(self, in_channels: int) -> None:
+        """Lazy layers make their weights in their first pass, and the optimiser needs them."""
+        edges = torch.tensor([[0, 1], [1, 0]], device=next(self.parameters()).device)
+        self.eval()(torch.ones(3, in_channels, device=edges.device), edges, 2 * edges)
+        self.train()

@@ -49,6 +49,8 @@ class Network(nn.Module, ABC):
         uses_edges: whether nodes take messages from their neighbours.
         uses_edge_weights: whether those messages depend on the edges' weights.
         uses_negatives: whether nodes take messages from negatives.
+        numbers_nodes: whether it has weights for each node's number, which mini-batches change.
+        digest: of a user's own code, to notice when that has changed.
         suits_consistency: whether the consistency loss is on by default where labels are scarce.
     """
 
@@ -62,6 +64,8 @@ class Network(nn.Module, ABC):
     uses_edge_weights = False
     uses_negatives = True
     suits_consistency = False
+    numbers_nodes = False
+    digest = ""
 
     @abstractmethod
     def states(self, run: Runner) -> Iterator[Tensor]:

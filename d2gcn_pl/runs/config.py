@@ -107,12 +107,18 @@ class RunConfig:
         return cls(seed, model, plain["data"], trainer, custom, plain["ckpt_path"], parsed, parser)
 
     @classmethod
-    def completed(cls, saved: Any) -> dict[str, Any]:
-        """A stored run's settings, with those that its format lacks set as it was trained."""
+    def completed(cls, saved: Any, sampler: dict[str, Any] | None) -> dict[str, Any]:
+        """A stored run's settings, with those that its format lacks set as it was trained.
+
+        Its sampler is imported only if that is of the same class as today's ``sampler``.
+        """
         saved, parser = copy.deepcopy(dict(saved)), _default_parser()
-        sampler = saved["data"].pop("negatives", None)  # which is compared, and not imported
+        stored, kept = saved.get("data", {}).get("negatives"), {}
+        path = stored["class_path"] if stored else ""
+        if stored and ("<locals>" in path or not sampler or sampler["class_path"] != path):
+            kept["negatives"] = saved["data"].pop("negatives")
         plain = cls.from_parsed(parser.parse_object(saved), parser).plain()
-        return plain | {"data": plain["data"] | {"negatives": sampler}}
+        return plain | {"data": plain["data"] | kept}
 
     def plain(self) -> dict[str, Any]:
         """Every setting, as a config file holds them."""

@@ -72,7 +72,8 @@ class Run:
         if options["default_root_dir"]:
             self.folder = RunFolder(options["default_root_dir"])
         else:
-            self.folder = RunFolder.named_after(self.settings, self.fingerprint)
+            code = config.model.network_digest()
+            self.folder = RunFolder.named_after(self.settings, self.fingerprint, code)
         saves = options["enable_checkpointing"] is not False and not self.is_trial
         self._resumable = Resumable(self.folder.checkpoints if saves else None)
         self._io = _Preloaded()

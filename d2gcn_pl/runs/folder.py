@@ -43,10 +43,10 @@ class RunFolder:
         self.last = self.checkpoints / "last.ckpt"
 
     @classmethod
-    def named_after(cls, settings: Settings, fingerprint: int) -> "RunFolder":
-        """The default folder: the same command on the same data finds it again."""
+    def named_after(cls, settings: Settings, fingerprint: int, code: str) -> "RunFolder":
+        """The default folder: the same command on the same data and ``code`` finds it again."""
         digest = hashlib.sha256(
-            json.dumps([settings, fingerprint], sort_keys=True).encode()
+            json.dumps([settings, fingerprint, code], sort_keys=True).encode()
         ).hexdigest()
         name = re.sub(r"\W+", "_", Path(settings["data"]["graph"] or "graph").name.lower())
         return cls(Path("runs", f"{name}-{digest[:8]}"))
@@ -72,8 +72,9 @@ class RunFolder:
 
     def _check_settings(self, settings: Settings) -> None:
         try:
-            saved = RunConfig.completed(yaml.safe_load(self.config.read_text(encoding="utf-8")))
-        except (FileNotFoundError, yaml.YAMLError, TypeError, ValueError) as error:
+            saved = yaml.safe_load(self.config.read_text(encoding="utf-8"))
+            saved = RunConfig.completed(saved, settings["data"]["negatives"])
+        except (FileNotFoundError, yaml.YAMLError, LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"{self.path} holds results but no readable config.yaml; {ELSEWHERE}."
             ) from error

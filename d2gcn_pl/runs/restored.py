@@ -31,7 +31,8 @@ class Restored:
     """The checkpoint's settings are the defaults, and flags may change the data and the trainer.
 
     Attributes:
-        same_data: whether the data settings and the precision are still the checkpoint's.
+        is_as_trained: whether the data settings, the precision and the network's code are still
+            the checkpoint's.
     """
 
     def __init__(self, args: Sequence[str], parser: Parser) -> None:
@@ -56,12 +57,13 @@ class Restored:
         arguments = model.network_args | after.model.network_args
         check_same_model(model, replace(after.model, network_args=arguments))
         self.config = replace(after, model=model)
-        self.same_data = keeps_sampler and _data_settings(before) == _data_settings(after)
+        self.is_as_trained = keeps_sampler and _data_settings(before) == _data_settings(after)
 
         with reading_checkpoint(["negatives", "network"] if given.model.network else ["negatives"]):
             self.module, self.data = self.config.make_modules()
         self.module.on_load_checkpoint(checkpoint)
         load_weights(self.module, checkpoint)
+        self.is_as_trained &= self.module.state.network_digest == self.module.model.digest
         self.trainer = build_trainer(
             after.trainer_arguments(),
             self.data,

@@ -79,7 +79,7 @@ def _add_to_run(run: Restored, folder: RunFolder, metrics: dict[str, float]) -> 
     """Record the metrics of a run's best epoch on its own data. Return whether these were such."""
     model, graph = run.module, run.data.graph
     is_best = folder.config.exists() and folder.best.exists() and folder.best.samefile(run.path)
-    if not (is_best and run.same_data and model.provenance and model.provenance.is_of(graph)):
+    if not (is_best and run.is_as_trained and model.provenance and model.provenance.is_of(graph)):
         return False
     epoch = run.checkpoint["epoch"] if model.best.weights is None else model.best.epoch
     try:

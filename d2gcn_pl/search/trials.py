@@ -87,7 +87,8 @@ def plan(sweep: Sweep, output: Path, fingerprints: Fingerprints) -> Plan:
             fingerprint = fingerprints.of(parsed)
         except InputError as error:
             raise InputError(f"In the sweep {sweep.name}, at {cell.labels}: {error}") from error
-        config = output / "trials" / _digest(settings, fingerprint) / "config.yaml"
+        name = _digest(settings, fingerprint, parsed.model.network_digest())
+        config = output / "trials" / name / "config.yaml"
         write_text(config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
         seeds = range(sweep.first_seed, sweep.first_seed + cell.seeds)
         trials += [(cell, Trial(config, seed, fingerprint)) for seed in seeds]
@@ -100,10 +101,11 @@ def _require_one_process(settings: Settings) -> None:
         raise InputError("a trial runs on one device; set trainer.devices and num_nodes to 1.")
 
 
-def _digest(settings: Settings, fingerprint: int) -> str:
+def _digest(settings: Settings, fingerprint: int, code: str) -> str:
     dotted: Settings = {}
     for group, values in settings.items():
         is_group = isinstance(values, dict)
         dotted |= {f"{group}.{k}": v for k, v in values.items()} if is_group else {group: values}
     kept = {key: value for key, value in dotted.items() if key not in _NO_PART_OF_THE_NAME}
-    return hashlib.sha256(json.dumps([kept, fingerprint], sort_keys=True).encode()).hexdigest()[:12]
+    text = json.dumps([kept, fingerprint, code], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

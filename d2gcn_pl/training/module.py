@@ -7,6 +7,7 @@ from torch import Tensor
 
 from d2gcn_pl import migrations
 from d2gcn_pl.class_paths import LoadsSafely
+from d2gcn_pl.inference.compatibility import is_same_code
 from d2gcn_pl.inference.predictor import Evaluation, Predictor, check_finite
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.loading.batch import Batch, Shard
@@ -85,7 +86,10 @@ class D2GCNModule(LoadsSafely, LightningModule):
 
     def configure_optimizers(self) -> Any:
         settings = self.settings.updated(self.state.resolved or {})
-        return optimizers.configure(self.model, settings, self.custom_optimizer, self.trainer)
+        groups, own = self.model.parameter_groups(), set(self.model.parameters())
+        if added := [each for each in self.parameters() if each not in own]:  # by a subclass
+            groups["other"] = groups.get("other", []) + added
+        return optimizers.configure(groups, settings, self.custom_optimizer, self.trainer)
 
     def on_train_start(self) -> None:
         settings, shares = self.settings.updated(self.state.resolved or {}), self.state.class_shares
@@ -147,6 +151,8 @@ class D2GCNModule(LoadsSafely, LightningModule):
         self.state = TrainingState.restore(migrations.upgrade_checkpoint(checkpoint))
         if hasattr(self, "batches"):  # Lightning restores a checkpoint only after setup
             stages.adopt_checkpoint(self, checkpoint["hyper_parameters"], earlier)
+        if hasattr(self, "model"):
+            is_same_code(self.state.network_digest, self.model)
 
     def _evaluate(self, batch: Batch | Shard, split: str) -> Tensor:
         fitting = self.trainer.state.fn == "fit"

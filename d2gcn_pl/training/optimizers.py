@@ -10,23 +10,25 @@ from pytorch_lightning.cli import instantiate_class
 from torch.optim.lr_scheduler import LambdaLR, OneCycleLR, ReduceLROnPlateau
 
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.nn.network import Network
 from d2gcn_pl.settings import ModelSettings
 
 
 def configure(
-    network: Network, settings: ModelSettings, custom: dict[str, Any], trainer: Trainer
+    parameters: dict[str, list[Any]],
+    settings: ModelSettings,
+    custom: dict[str, Any],
+    trainer: Trainer,
 ) -> Any:
     """What ``configure_optimizers`` returns.
 
     Args:
-        network: has the parameters, in named groups.
+        parameters: in named groups.
         settings: the resolved settings.
         custom: may name an ``optimizer`` and an ``lr_scheduler`` by ``class_path`` and
             ``init_args``. Each takes the place of the settings' own.
         trainer: the trainer.
     """
-    groups = [{"name": name, "params": each} for name, each in network.parameter_groups().items()]
+    groups = [{"name": name, "params": each} for name, each in parameters.items()]
     if "optimizer" in custom:
         optimizer = _instantiate(groups, custom, "optimizer")
     else:

@@ -50,6 +50,11 @@ def start_fit(module: "D2GCNModule") -> None:
             "data.per_layer needs each layer's input, which model.network does not show; set "
             "--data.per_layer false."
         )
+    if batches.in_chunks and network.numbers_nodes:
+        raise InputError(
+            "The network has weights for each node's number, and mini-batches renumber the nodes; "
+            "set --data.batch_size null."
+        )
     if not batches.in_chunks:
         needed = full_batch_bytes(graph, network, settings, batches.sampler)
         check_full_batch_fits(needed, batches.ranks.device)
@@ -58,7 +63,7 @@ def start_fit(module: "D2GCNModule") -> None:
     if graph.adjacency.weight is not None and network.uses_edges and not network.uses_edge_weights:
         log.warning("This network does not weight its neighbours' messages by the edges' weights.")
     state.resolved = settings.resolved(graph, network, not batches.in_chunks).plain()
-    state.custom_optimizer = module.custom_optimizer
+    state.custom_optimizer, state.network_digest = module.custom_optimizer, network.digest
 
 
 def adopt_checkpoint(
@@ -74,14 +79,14 @@ def adopt_checkpoint(
             )
     stage = str(getattr(module.trainer.state.fn, "value", None))
     if stage == "fit":
-        _check_resume(state, data, module.custom_optimizer)
+        _check_resume(state, data, earlier)
         had = state.resolved or trained  # an automatic setting keeps the value that the run had
         kept = [key for key in AUTOMATIC if given[key] is None and had.get(key) is not None]
         state.resolved = (earlier.resolved or {}) | {key: had[key] for key in kept}
     _match_graph(module, stage)
 
 
-def _check_resume(state: TrainingState, data: GraphDataModule, optimizer: dict[str, Any]) -> None:
+def _check_resume(state: TrainingState, data: GraphDataModule, now: TrainingState) -> None:
     known = state.provenance
     assert known is not None
     if known.may_be_read_differently(data.graph):
@@ -91,7 +96,13 @@ def _check_resume(state: TrainingState, data: GraphDataModule, optimizer: dict[s
             "The graph has changed since the checkpoint was written, so training cannot go on "
             "from it; restore the graph, or choose another --trainer.default_root_dir."
         )
-    if optimizer != state.custom_optimizer:
+    if now.network_digest != state.network_digest:
+        raise InputError(
+            "The network's code or arguments have changed since the checkpoint was written, so "
+            "training cannot go on from it; restore them, or choose another "
+            "--trainer.default_root_dir."
+        )
+    if now.custom_optimizer != state.custom_optimizer:
         raise InputError(
             "The checkpoint was trained with another --optimizer or --lr_scheduler "
             f"({state.custom_optimizer or 'none'}); give the same, or train a new model."

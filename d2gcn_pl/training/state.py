@@ -1,6 +1,6 @@
 """What the module keeps in a checkpoint beside its weights and settings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from torch import Tensor
@@ -18,6 +18,7 @@ class TrainingState:
         task: the task's name.
         provenance: what the model learned on.
         best: the best epoch so far.
+        network_digest: of the code of the user's own network, if there is one.
         resolved: the settings of the latest fit, with their automatic values.
         class_shares: the state of the consistency loss.
         custom_optimizer: the ``optimizer`` and ``lr_scheduler`` that were given by class path. They
@@ -27,6 +28,7 @@ class TrainingState:
     task: str = "classes"
     provenance: Provenance | None = None
     best: BestEpoch = field(default_factory=BestEpoch)
+    network_digest: str = ""
     resolved: dict[str, Any] | None = None
     class_shares: Tensor | None = None
     custom_optimizer: dict[str, Any] = field(default_factory=dict)
@@ -38,6 +40,9 @@ class TrainingState:
 
     @classmethod
     def restore(cls, own: dict[str, Any]) -> Self:
-        plain = {key: own[key] for key in ("task", "resolved", "class_shares", "custom_optimizer")}
-        provenance = Provenance.from_state(own["provenance"])
-        return cls(provenance=provenance, best=BestEpoch(**own["best"]), **plain)
+        state = cls(**{each.name: own[each.name] for each in fields(cls)})
+        state.provenance, state.best = (
+            Provenance.from_state(own["provenance"]),
+            BestEpoch(**own["best"]),
+        )
+        return state

@@ -10,8 +10,9 @@ import torch
 from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.data.store import write_store
-from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.errors import InputError
 from tests.cli.conftest import TINY, metrics
+from tests.small import quiet_trainer
 
 BEST = "--ckpt_path=run/checkpoints/best.ckpt"
 FIT = ["fit", *TINY, "--data.graph=shop"]
@@ -131,11 +132,21 @@ def test_a_respelled_word_starts_a_new_run(cli, nodes, old, new):
 def test_a_run_can_resume_on_files_that_an_earlier_release_scaled_otherwise(cli, nodes):
     earlier = GraphDataModule("shop")
     earlier.read_as({k: v for k, v in earlier.graph.schema.items() if k != "weight_scaling"})
-    known = Provenance.of(earlier.graph, earlier.graph.num_classes)
-    assert not known.is_of(GraphDataModule("shop").graph)
-    assert known.can_resume(GraphDataModule("shop"))
+    (trainer := quiet_trainer(max_epochs=1)).fit(
+        model := D2GCNModule(), GraphDataModule(earlier.graph)
+    )
+    trainer.save_checkpoint("earlier.ckpt")
+    assert not model.provenance.is_of(GraphDataModule("shop").graph)
+
+    def resume():
+        trainer = quiet_trainer(max_epochs=2)
+        trainer.fit(D2GCNModule(), GraphDataModule("shop"), ckpt_path="earlier.ckpt")
+        return trainer.global_step
+
+    assert resume() == 2
     nodes.write_text(nodes.read_text().replace(",west,", ",western,"))
-    assert not known.can_resume(GraphDataModule("shop"))
+    with pytest.raises(InputError, match="graph has changed"):
+        resume()
 
 
 def test_a_users_folder_with_a_sets_name_is_refused_but_checkpoints_still_work(cli, nodes):

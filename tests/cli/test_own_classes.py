@@ -13,6 +13,7 @@ import d2gcn_pl
 from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.errors import InputError
 from tests.cli.conftest import TINY, metrics, weights
+from tests.cli.jobs import Job
 
 RUN, BEST = "--trainer.default_root_dir=run", "--ckpt_path=run/checkpoints/best.ckpt"
 GAT = "--model.network=torch_geometric.nn.GAT"
@@ -23,6 +24,7 @@ HUBS = "--data.negatives=examples.hub_sampler.HubSampler"
     "flags",
     [
         [GAT, "--model.network.heads=4"],
+        ['--model.network={"class_path": "torch_geometric.nn.GAT", "dict_kwargs": {"heads": 4}}'],
         [GAT, "--model.network.init_args.heads", "4"],
         ['--model.network={"class_path": "torch_geometric.nn.GAT", "init_args": {"heads": 4}}'],
     ],
@@ -46,6 +48,16 @@ def test_a_networks_own_arguments_reach_it_and_its_checkpoint(cli, flags):
         ([GAT, "--model.network.out_channels=2"], "the model has 32 and 2"),
         (["--model.network.heads=3"], "set model.network"),
         (["--model.network=examples.own_network.Repelling", "--data.per_layer=true"], "per_layer"),
+        ([GAT, "--model.stack=mlp"], "set only one"),
+        ([GAT, "--model.network.num_layers=3"], "set only one"),
+        (
+            [
+                "--model.network=torch_geometric.nn.LINKX",
+                "--model.network.num_nodes=200",
+                "--data.batch_size=9",
+            ],
+            "renumber",
+        ),
         (["--lr_scheduler=StepLR"], "step_size"),
     ],
 )
@@ -74,7 +86,7 @@ def test_a_checkpoint_alone_imports_nothing(cli, monkeypatch, place):
         cli(command, BEST, fails=True)
     kind = GraphDataModule if place == "sampler" else D2GCNModule
     for load in (d2gcn_pl.load, kind.load_from_checkpoint):
-        with pytest.raises(InputError):
+        with pytest.raises((InputError, RuntimeError)):  # the latter for weights that differ
             load(path)
     assert not Path("imported").exists()
 
@@ -131,3 +143,49 @@ def test_the_short_command_finds_a_network_in_the_working_folder(tmp_path):
     )
     command = [Path(sys.executable).with_name("d2gcn"), "fit", *TINY, "--model.network=mine.Net"]
     assert "Best of 4" in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_cached_layers_give_the_uncached_result(cli):
+    flags = [*TINY, "--model.network=torch_geometric.nn.GCN", "--data.batch_size=50"]
+    cli("fit", *flags, RUN)
+    cli("fit", *flags, "--model.network.cached=true", "--trainer.default_root_dir=cached")
+    assert metrics(Path("cached")) == metrics(Path("run"))
+
+
+OWN_CODE = """import torch
+class Net(torch.nn.Module):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.used, self.unused = (torch.nn.Linear(in_channels, out_channels) for _ in range(2))
+    def forward(self, x, edge_index):
+        return self.used(x.{}())  # {}
+"""
+
+
+def test_a_network_whose_code_has_changed_neither_resumes_nor_rewrites_its_run(
+    cli, monkeypatch, caplog
+):
+    def write(function, comment):
+        Path("edited.py").write_text(OWN_CODE.format(function, comment))
+        monkeypatch.delitem(sys.modules, "edited", raising=False)
+        return "--model.network=edited.Net"
+
+    monkeypatch.syspath_prepend(Path.cwd())
+    cli("fit", *TINY, RUN, own := write("relu", "first"))
+    before, folder = metrics(Path("run")), cli("fit", *TINY, own).splitlines()[-1]
+    assert cli("fit", *TINY, write("relu", "only the comment")).splitlines()[-1] == folder
+    assert cli("fit", *TINY, write("cos", "")).splitlines()[-1] != folder
+    assert "code or arguments have changed" in cli("fit", *TINY, RUN, own, fails=True)
+    assert "Wrote" not in cli("test", BEST, own)
+    assert "are not those that the checkpoint was trained with" in caplog.text
+    assert metrics(Path("run")) == before
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does")
+def test_unused_parameters_do_not_stop_two_ranks(monkeypatch, tmp_path):
+    (tmp_path / "spare.py").write_text(OWN_CODE.format("relu", ""))
+    monkeypatch.syspath_prepend(tmp_path)
+    flags = [*TINY, "--model.network=spare.Net", "--data.batch_size=50"]
+    Job(tmp_path / "run", "fit", *flags, ranks=2).succeeds()
+    assert metrics(tmp_path / "run")["epochs"] == 4

@@ -12,7 +12,10 @@ from torch.testing import assert_close
 from tests.cli.conftest import TINY, metrics, weights
 from tests.cli.jobs import PATIENCE, Job, free_port, has_ended, wait_until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does"),
+]
 
 # One plain step a batch, so weights differ by just the gradients. 121 training nodes leave a last
 # batch of one, and so a rank with none.

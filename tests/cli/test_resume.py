@@ -13,7 +13,10 @@ from torch.testing import assert_close
 from tests.cli.conftest import TINY, metrics, weights
 from tests.cli.jobs import Job
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does"),
+]
 
 FIT = ["fit", *TINY, "--model.scheduler=cosine", "--model.patience=null"]
 MINI = [*FIT, "--data.batch_size=16", "--data.num_neighbors=3", "--trainer.max_epochs=20"]

@@ -90,6 +90,7 @@ def test_a_setting_that_the_config_lacks_counts_as_its_default(cli, key, value, 
 
 @linux
 @pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.slow
 def test_a_second_fit_is_refused_while_the_first_runs(tmp_path, ranks):
     run, batches = tmp_path / "run", "--data.batch_size=64"
     first = paused(run, batches, ranks=ranks)

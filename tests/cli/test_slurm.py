@@ -14,7 +14,10 @@ from d2gcn_pl.errors import InputError
 from tests.cli.conftest import TINY, metrics
 from tests.cli.jobs import Job
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does"),
+]
 
 FIT = ["fit", *TINY, "--data.batch_size=64"]
 

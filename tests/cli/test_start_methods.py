@@ -10,7 +10,10 @@ from torch.testing import assert_close
 from tests.cli.conftest import TINY, weights
 from tests.cli.jobs import Job, wait_until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does"),
+]
 
 FIT = ["fit", *TINY, "--data.batch_size=32", "--data.num_workers=1", "--model.patience=null"]
 LONG = [*FIT, "--trainer.max_epochs=2000"]

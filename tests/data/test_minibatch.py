@@ -128,6 +128,7 @@ def steps_seen(limit=1.0, **settings):
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize("persistent", [True, False])
 @pytest.mark.parametrize("limit", [1.0, 2])
+@pytest.mark.slow
 def test_workers_see_each_epochs_negatives(persistent, limit):
     assert steps_seen(limit, num_workers=2, persistent_workers=persistent) == steps_seen(limit)
 

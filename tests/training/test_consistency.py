@@ -105,6 +105,7 @@ def test_the_factors_give_each_class_its_share():
 
 
 @pytest.mark.parametrize(("name", "per_class"), [("Cora", 3), ("CiteSeer", 10)])
+@pytest.mark.slow
 def test_few_labels_and_no_validation_do_not_make_it_collapse(real_data, name, per_class):
     """The split is given as masks, as a user's own would be."""
     graph = GraphDataModule(name, str(real_data)).graph

@@ -209,3 +209,16 @@ def test_no_logged_name_is_the_folder_of_another(tmp_path):
     assert {"val/mad", "test/mad", "test/mad_by_layer/2", "omega/layer_1"} <= {
         path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*")
     }
+
+
+def test_a_subclasss_own_parameters_train():
+    class Tempered(D2GCNModule):
+        def __init__(self):
+            super().__init__()
+            self.scale = torch.nn.Parameter(torch.ones(()))
+
+        def training_step(self, batch, batch_idx):
+            return super().training_step(batch, batch_idx) * self.scale
+
+    fit(model := Tempered(), data_module(), max_epochs=1)
+    assert model.scale.item() == pytest.approx(0.99)

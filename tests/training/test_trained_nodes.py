@@ -263,4 +263,5 @@ def test_fine_tuning_remembers_the_earlier_training_nodes(tmp_path):
     data = GraphDataModule(second, negatives=None)
     quiet_trainer().test(model, datamodule=data, verbose=False)
     expected = np.setdiff1d(second.splits["test"], first.splits["train"])
-    assert data.scored["test"].tolist() == expected.tolist()
+    (batch,) = data.test_dataloader()
+    assert batch.rows.tolist() == expected.tolist()

@@ -8,6 +8,8 @@ from pytorch_lightning import Callback
 
 from tests.cli.conftest import TINY, metrics
 
+pytestmark = pytest.mark.slow
+
 SWEEP = """
 grid:
   method:
@@ -75,14 +77,14 @@ def test_errors_and_dead_workers_cost_one_trial_each_and_are_tried_again(cli, fo
         grid:
           case:
             dies: {{trainer.callbacks: {__name__}.Crash}}
-            refused: {{model.dropout: 2}}
+            refused: {{model.alpha: 2}}
             sound: {{}}
     """)
     command = "sweep", "study.yaml", "--workers=1", *TINY
     assert "2 of the trials failed" in cli(*command, fails=True)
     assert [row["status"] for row in rows()] == ["failed", "failed", "finished"]
     dies, refused, _ = (Path("runs/sweeps", row["folder"], "error.txt") for row in rows())
-    assert "status 9" in dies.read_text() and "dropout is 2" in refused.read_text()
+    assert "status 9" in dies.read_text() and "alpha is 2" in refused.read_text()
     Path("mended").touch()
     assert "1 of the trials failed" in cli(*command, fails=True)
     assert rows()[0]["status"] == "finished" and not dies.exists()

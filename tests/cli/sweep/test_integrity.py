@@ -10,12 +10,12 @@ from unittest.mock import Mock
 import pytest
 from pytorch_lightning import Callback
 
-from d2gcn_pl.loading import module
+from d2gcn_pl.search import trials
 from tests.cli.conftest import TINY
 from tests.cli.jobs import PATIENCE, Job, has_ended, wait_until
 from tests.cli.sweep.test_command import finish_times, rows
 
-pytestmark = pytest.mark.usefixtures("forked")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("forked")]
 linux = pytest.mark.skipif(sys.platform != "linux", reason="sends signals as Linux does")
 
 SWEEP = "sweep", "study.yaml", "--workers=1", *TINY
@@ -60,7 +60,7 @@ def test_trials_of_old_data_are_never_reported_beside_new_ones(cli):
 
 
 def test_planning_loads_each_distinct_graph_once(cli, monkeypatch):
-    monkeypatch.setattr(module, "load_graph", load := Mock(wraps=module.load_graph))
+    monkeypatch.setattr(trials, "load_graph", load := Mock(wraps=trials.load_graph))
     Path("study.yaml").write_text("grid: {data.synthetic.seed: [0, 1], data.redraw_every: [1, 2]}")
     Path("other.yaml").write_text("grid: {model.lr: [0.1, 0.2]}")
     cli("sweep", "study.yaml", "other.yaml", "--report_only", *TINY)
