@@ -10,7 +10,6 @@ import torch
 from torch import nn
 
 from d2gcn_pl.class_paths import reading_checkpoint
-from d2gcn_pl.data.predictions import prediction_table
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
@@ -70,6 +69,8 @@ class Model:
             nodes: the ids of the nodes to return, in that order. The default is all. Ids are text,
                 so ``7`` and ``"7"`` are the same node.
         """
+        from d2gcn_pl.data.predictions import prediction_table  # training need not load Arrow
+
         data, predictor, read = self._data, self._predictor, self._read(graph)
         check_graph(read, self.settings, self._provenance, uses_labels=False)
         device = predictor.means.values.device

@@ -32,18 +32,20 @@ class Evaluation:
 
     Attributes:
         scores: the task's results.
+        summary: its metrics of the whole split.
         smoothness: MAD and effective rank of the last layer's output, if they were asked for.
         mad_by_layer: the MAD of each layer's output, likewise.
     """
 
     scores: Metrics
+    summary: dict[str, float]
     smoothness: dict[str, float]
     mad_by_layer: list[float]
 
     def metrics(self, names: list[str]) -> dict[str, float]:
         """Everything, as ``metrics.json`` holds it, given the names of the model's outputs."""
         by_layer = {f"mad/layer_{at}": value for at, value in enumerate(self.mad_by_layer, 1)}
-        return self.scores.summary() | self.smoothness | by_layer | self.scores.details(names)
+        return self.summary | self.smoothness | by_layer | self.scores.details(names)
 
     def diagnostics(self) -> dict[str, float]:
         """The same smoothness for loggers. MLflow cannot hold both ``mad`` and ``mad/layer_1``."""
@@ -88,10 +90,11 @@ class Predictor:
                 by_layer.append(mad(h, ranks))
         outputs = self.outputs(h, batch.rows)
         scores = self.task.score(outputs, batch.y.to(outputs.device), ranks)
-        check_finite(scores.summary()["loss"])
+        summary = scores.summary()
+        check_finite(summary["loss"])
         if diagnose:
             smoothness = {"mad": by_layer[-1], "effective_rank": effective_rank(h, ranks)}
-        return Evaluation(scores, smoothness, by_layer), h
+        return Evaluation(scores, summary, smoothness, by_layer), h
 
     def measure_means(self, batches: Batches) -> Tensor:
         """Measure the negatives' mean messages anew, and return the last layer's output."""

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from functools import cache
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
@@ -39,5 +40,6 @@ def _release() -> None:
         libc.malloc_trim(0)
 
 
+@cache
 def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

@@ -48,8 +48,12 @@ class Consistency:
         if self.shares is None or not settled:
             # The labels' shares mislead if users chose them, and the predictions are noisy.
             self.shares = _normalised((predicted * self.label_shares).sqrt().clamp(min=1e-6))
-        allowed = within_factor(predicted, self.shares, self.tolerance)
-        targets = targets + class_factors(sharpened, allowed).log()[:, None] / SHARPNESS
+        # Looking first saves time on the CPU, but would make the host wait for a GPU.
+        if not predicted.is_cpu or (predicted / self.shares).log().abs().max() > math.log(
+            self.tolerance
+        ):
+            allowed = within_factor(predicted, self.shares, self.tolerance)
+            targets = targets + class_factors(sharpened, allowed).log()[:, None] / SHARPNESS
         confidence = self.confidence if settled else max(self.confidence, _CAUTIOUS_CONFIDENCE)
         return self.weight * consistency_loss(logits, targets.T, confidence, epoch)
 

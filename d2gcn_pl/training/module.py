@@ -125,7 +125,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
             return
         self._objective.note_evaluation(h, self.global_step)
         if (monitor := self.settings.monitor) != "last":
-            metrics = self.evaluations["val"].scores.summary()
+            metrics = self.evaluations["val"].summary
             self.best.consider(metrics, monitor, self, self.current_epoch, self.global_step)
             self.trainer.should_stop |= self.best.is_out_of_patience(self.settings.patience)
 
@@ -160,7 +160,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         found, h = self.predictor.evaluate(batch, self.batches.ranks, diagnose)
         self.evaluations[split] = found
         diagnostics = {f"{split}/{key}": value for key, value in found.diagnostics().items()}
-        metrics = {f"{split}/{key}": value for key, value in found.scores.summary().items()}
+        metrics = {f"{split}/{key}": value for key, value in found.summary.items()}
         self._log(metrics if fitting else metrics | diagnostics, batch.size)
         if fitting and diagnose:  # a key that self.log has once seen slows every later epoch
             for logger in self.loggers:
@@ -168,4 +168,5 @@ class D2GCNModule(LoadsSafely, LightningModule):
         return h
 
     def _log(self, metrics: dict[str, Any], size: int) -> None:
-        self.log_dict(metrics, on_step=False, on_epoch=True, batch_size=size, sync_dist=True)
+        shared = self.trainer.world_size > 1
+        self.log_dict(metrics, on_step=False, on_epoch=True, batch_size=size, sync_dist=shared)
