@@ -4,10 +4,13 @@ from abc import abstractmethod
 from itertools import pairwise
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
+from d2gcn_pl.nn.block import Block
 from d2gcn_pl.nn.conv import D2GCNConv
 from d2gcn_pl.nn.network import LayeredNetwork
+from d2gcn_pl.nn.runner import BlockRunner, last
+from d2gcn_pl.nn.sparse import as_rows
 
 
 class Baseline(LayeredNetwork):
@@ -34,6 +37,14 @@ class Baseline(LayeredNetwork):
             self.make_layer(layer, inputs, outputs, omega, learn_omega, shared_weights)
             for layer, (inputs, outputs) in enumerate(pairwise([in_channels, *self.mean_widths]))
         )
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, neg_edge_index: Tensor | None = None
+    ) -> Tensor:
+        """Logits for every node. Self-loops are left out, as they are of a graph in training."""
+        edges = edge_index[:, edge_index[0] != edge_index[1]]
+        block = Block.from_edges(x, edges, neg_edge_index, None, None)
+        return last(self.states(BlockRunner(as_rows(x), [block])))
 
     @abstractmethod
     def make_layer(self, layer: int, *args: Any) -> D2GCNConv:

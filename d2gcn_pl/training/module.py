@@ -42,8 +42,9 @@ class D2GCNModule(LoadsSafely, LightningModule):
             self.build()
 
     def build(self) -> None:
-        """Make the network, once the settings have its sizes."""
-        self.model = self.settings.build_network()
+        """Make the network, once the settings have its sizes, unless a subclass has made it."""
+        if not hasattr(self, "model"):
+            self.model = self.settings.build_network()
         self.means = NegativeMeans(self.model.mean_widths)
 
     def forward(
@@ -76,7 +77,8 @@ class D2GCNModule(LoadsSafely, LightningModule):
 
     def setup(self, stage: str) -> None:
         self.settings, self._objective = self.settings.updated(self.hparams), None
-        stages.set_up(self, stage, D2GCNModule.forward)
+        stages.check_forward(self, D2GCNModule.forward)
+        stages.match_graph(self, stage)
         self.predictor = Predictor(self.model, self.means, TASKS[self.state.task](self.settings))
         if stage == "fit":
             stages.start_fit(self)

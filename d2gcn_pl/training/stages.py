@@ -27,14 +27,15 @@ _SCORED: dict[str, Split] = {"validate": "val", "test": "test"}
 _UNSEEN_IN_WEIGHTS = "stack", "network", "omega", "alpha", "theta"
 
 
-def set_up(module: "D2GCNModule", stage: str, own_forward: Any) -> None:
-    """Size the network by the graph, or check that the graph fits it, and order the batches."""
-    if getattr(module.forward, "__func__", None) is not own_forward:
+def check_forward(module: "D2GCNModule", own_forward: Any) -> None:
+    """The steps run the network a layer at a time, and so would bypass another ``forward``."""
+    network = getattr(module, "model", None)
+    is_ours = network is None or type(network).forward.__module__.startswith("d2gcn_pl.")
+    if not is_ours or getattr(module.forward, "__func__", None) is not own_forward:
         raise InputError(
-            f"{type(module).__name__} overrides forward, which training and evaluation would not "
-            "call; give your own network as D2GCNModule(network=...) instead."
+            f"{type(module if is_ours else network).__name__} overrides forward, which training "
+            "and evaluation would not call; give your own network as D2GCNModule(network=...)."
         )
-    _match_graph(module, stage)
 
 
 def start_fit(module: "D2GCNModule") -> None:
@@ -83,7 +84,7 @@ def adopt_checkpoint(
         had = state.resolved or trained  # an automatic setting keeps the value that the run had
         kept = [key for key in AUTOMATIC if given[key] is None and had.get(key) is not None]
         state.resolved = (earlier.resolved or {}) | {key: had[key] for key in kept}
-    _match_graph(module, stage)
+    match_graph(module, stage)
 
 
 def _check_resume(state: TrainingState, data: GraphDataModule, now: TrainingState) -> None:
@@ -109,10 +110,11 @@ def _check_resume(state: TrainingState, data: GraphDataModule, now: TrainingStat
         )
 
 
-def _match_graph(module: "D2GCNModule", stage: str) -> None:
+def match_graph(module: "D2GCNModule", stage: str) -> None:
+    """Size the network by the graph, or check that the graph fits it, and order the batches."""
     data, known = _data_module(module), module.provenance
     graph = data.read_as(None if known is None else known.schema, module.settings.needs_edges)
-    if not hasattr(module, "model"):
+    if not hasattr(module, "means"):
         if not graph.num_classes and not module.settings.out_channels:
             raise InputError("The graph has no labelled node in its train split; label some nodes.")
         module.settings = module.settings.sized_for(graph)

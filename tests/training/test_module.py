@@ -6,7 +6,7 @@ from pytorch_lightning import Callback, seed_everything
 from pytorch_lightning.loggers import CSVLogger
 from torch.testing import assert_close
 
-from d2gcn_pl import D2GCNModule, GraphDataModule, ModelSettings
+from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule, ModelSettings
 from d2gcn_pl.data.synthetic import SyntheticOptions
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.negatives import DPPSampler
@@ -191,6 +191,14 @@ def test_an_overridden_forward_is_refused():
 
     with pytest.raises(InputError, match="Scaled overrides forward"):
         fit(Scaled(), data_module(), max_epochs=1)
+
+    class Doubled(D2GCN):
+        def forward(self, *args):
+            return 2 * super().forward(*args)
+
+    (model := D2GCNModule()).model = Doubled(7, 8, 3)
+    with pytest.raises(InputError, match="Doubled overrides forward"):
+        fit(model, data_module(), max_epochs=1)
 
 
 def test_no_logged_name_is_the_folder_of_another(tmp_path):
