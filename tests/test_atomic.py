@@ -94,6 +94,7 @@ def test_a_file_system_without_locks_is_written_to_but_never_tidied(tmp_path, mo
 
 
 @pytest.mark.parametrize(("move", "stop"), [(1, "SIGKILL"), (2, "SIGKILL"), (2, "SIGTERM")])
+@pytest.mark.slow
 def test_a_store_outlasts_a_writer_stopped_at_either_rename(tmp_path, move, stop):
     store, number = tmp_path / "store", getattr(signal, stop)
     write_store(random_graph(), store)

@@ -49,6 +49,7 @@ def test_an_edit_that_keeps_size_and_time_still_replaces_the_entry(build, tmp_pa
     assert_same(old, random_graph())  # whoever has the old entry open can go on
 
 
+@pytest.mark.slow
 def test_an_edit_to_any_source_file_replaces_the_entry(tmp_path):
     package = shutil.copytree(Path(d2gcn_pl.__file__).parent, tmp_path / "d2gcn_pl")
     script = (

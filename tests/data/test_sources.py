@@ -152,6 +152,7 @@ def test_other_objects_go_to_their_reader():
     assert load_graph(Source(network)).adjacency.degree.tolist() == [1, 2, 2, 2, 1]
 
 
+@pytest.mark.slow
 def test_a_warm_load_imports_no_heavy_library(real_data):
     load_graph(Source("Cora", str(real_data)))
     script = (

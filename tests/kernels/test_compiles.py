@@ -14,6 +14,7 @@ SPILLED_BYTES = 64 if Version(triton.__version__) < Version("3.7") else 0
 
 
 @pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.slow
 def test_every_configuration_compiles_without_spills(architecture, pytestconfig):
     environment = {**os.environ, "TRITON_INTERPRET": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-m", "tests.kernels.compile_for_gpus", str(architecture)]
