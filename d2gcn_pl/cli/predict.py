@@ -16,7 +16,7 @@ def main(name: str, args: list[str]) -> None:
     )
     parser.add_switch(
         "--embeddings",
-        "Add the last graph layer's output as columns: logits, unless the stack is residual.",
+        "Add the last graph layer's output as columns: logits, except in residual and gat.",
     )
     run = Restored(args, parser)
     output = Path(run.config.parsed.output).expanduser()

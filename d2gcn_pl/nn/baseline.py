@@ -17,7 +17,12 @@ class Baseline(LayeredNetwork):
     """Layers with ReLU and dropout between them. Each subtracts negatives as D2GCN's layer does.
 
     The arguments are the settings of the same names in :class:`~d2gcn_pl.ModelSettings`.
+
+    Attributes:
+        output_heads: how many sets of logits the last layer gives, to be averaged.
     """
+
+    output_heads = 1
 
     def __init__(
         self,
@@ -32,7 +37,7 @@ class Baseline(LayeredNetwork):
     ) -> None:
         super().__init__()
         self.num_layers, self.dropout, self.input_dropout = num_layers, dropout, 0.0
-        self.mean_widths = [hidden_channels] * (num_layers - 1) + [out_channels]
+        self.mean_widths = [hidden_channels] * (num_layers - 1) + [out_channels * self.output_heads]
         self.convs = nn.ModuleList(
             self.make_layer(layer, inputs, outputs, omega, learn_omega, shared_weights)
             for layer, (inputs, outputs) in enumerate(pairwise([in_channels, *self.mean_widths]))
@@ -44,7 +49,10 @@ class Baseline(LayeredNetwork):
         """Logits for every node. Self-loops are left out, as they are of a graph in training."""
         edges = edge_index[:, edge_index[0] != edge_index[1]]
         block = Block.from_edges(x, edges, neg_edge_index, None, None)
-        return last(self.states(BlockRunner(as_rows(x), [block])))
+        return self.classify(last(self.states(BlockRunner(as_rows(x), [block]))))
+
+    def classify(self, h: Tensor) -> Tensor:
+        return h if self.output_heads == 1 else h.unflatten(1, (self.output_heads, -1)).mean(1)
 
     @abstractmethod
     def make_layer(self, layer: int, *args: Any) -> D2GCNConv:

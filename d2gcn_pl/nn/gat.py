@@ -65,12 +65,14 @@ class GATLayer(D2GCNConv):
 class GAT(Baseline):
     """A stack of :class:`GATLayer`. Dropout also applies to the attention weights.
 
-    Hidden layers have 8 heads, or the largest of 4, 2 and 1 that divides their width. The last has
-    one head.
+    Hidden layers have 8 heads, or the largest of 4, 2 and 1 that divides their width. The last
+    layer's 8 heads are averaged, as in PyG's ``GAT``.
     """
 
+    output_heads = HEADS
+
     def make_layer(self, layer: int, *args: Any) -> GATLayer:
-        heads = 1 if layer == self.num_layers - 1 else math.gcd(self.mean_widths[layer], HEADS)
+        heads = math.gcd(self.mean_widths[layer], HEADS)
         return GATLayer(*args, heads=heads, attention_dropout=self.dropout)
 
     def kept_values(self, nodes: int, edges: int) -> int:

@@ -3,6 +3,8 @@ import torch
 
 from tests.kernels.reference import assert_follows, assert_inclusions, subset_distribution
 
+pytestmark = pytest.mark.slow  # they enumerate every subset
+
 DTYPES = [torch.float32, torch.float64]
 
 

@@ -10,6 +10,8 @@ from tests.kernels.reference import (
 )
 from tests.kernels.test_selection import CASES, as_mask
 
+pytestmark = pytest.mark.slow  # they enumerate every subset
+
 
 def csr(linked):
     linked = (linked | linked.T).fill_diagonal_(False).to_sparse_csr()
@@ -49,7 +51,6 @@ def test_accepted_draws_follow_the_dpp_over_all_non_neighbours(target, name):
     assert_follows(chosen[~fell_back], subset_distribution(dense_kernel(x), k), k)
 
 
-@pytest.mark.slow
 def test_falling_back_biases_neither_kind_of_draw(target):
     if target.backend == "cpu":  # The CPU makes more proposals before it falls back.
         x, k = 1 + 0.4 * torch.randn(7, 4), 4

@@ -8,6 +8,8 @@ from tests.kernels.reference import (
     subset_distribution,
 )
 
+pytestmark = pytest.mark.slow  # they enumerate every subset
+
 
 def clusters():
     return torch.eye(3)[[0, 0, 0, 0, 1, 1, 2]] + 0.1 * torch.rand(7, 3)

@@ -56,7 +56,8 @@ def test_logits_and_gradients_are_pygs(stack, sparse, with_negatives):
     assert_close(found, expected, rtol=1e-4, atol=1e-5)
     negatives = batch.tensors().neg_edge_index
     looped = torch.cat([graph.edge_index, torch.tensor([[3], [3]])], 1)
-    assert_close(network(graph.x, looped, negatives), expected, rtol=1e-4, atol=1e-5)
+    logits = expected.view(60, -1, 3).mean(1)  # over gat's heads
+    assert_close(network(graph.x, looped, negatives), logits, rtol=1e-4, atol=1e-5)
     for out in (found, expected):
         out.square().mean().backward()
     for ours, theirs in pairs:
