@@ -17,8 +17,8 @@ from torch_geometric.utils import to_undirected
 from benchmarks.harness import Row, Setup, isolated, peak_bytes, seconds, timed
 from benchmarks.workflow import write_files
 from d2gcn_pl.data.files import FileOptions, read_files
+from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.sources import Source, load_graph
-from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.synthetic import SyntheticOptions
 
 FEATURES = 4
@@ -57,7 +57,7 @@ def _compare(num_nodes: int) -> list[Row]:
 
 def ours(folder: Path) -> Answer:
     """Also checks every cell, orders the nodes, scales the features and makes the split."""
-    graph = read_files(folder, FileOptions(), SplitOptions())
+    graph = read_files(folder, FileOptions(), Reading())
     return lambda: (graph.ids.to_pandas(), graph.adjacency.edge_index())
 
 

@@ -12,8 +12,8 @@ from pytorch_lightning import Trainer
 from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.data.files import FileOptions, read_files
 from d2gcn_pl.data.predictions import write_predictions
+from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.report import describe
-from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.store import open_store, write_store
 
 EPOCHS = 3
@@ -58,7 +58,7 @@ class Workflow:
         }
 
     def convert(self) -> None:
-        write_store(read_files(self.files, FileOptions(), SplitOptions()), self.store)
+        write_store(read_files(self.files, FileOptions(), Reading()), self.store)
 
     def inspect(self) -> str:
         return describe(open_store(self.store))

@@ -16,7 +16,9 @@ from d2gcn_pl.hashing import hash_all, hash_ids
 
 MAX_NODES = 2**31 - 1
 MAX_CLASSES = 10_000
+MAX_RELATIONS = 16
 UNLABELLED = -1
+TaskName = Literal["classes", "multilabel", "regression"]
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = "train", "val", "test"
 
@@ -29,12 +31,14 @@ class DrawnSplits(dict[Split, Tensor]):
 class Adjacency:
     """For each node, a list of other nodes in CSR form: its neighbours, or its negatives.
 
-    Neighbour lists are symmetric and sorted, with no repeats and no self-loops.
+    Neighbour lists are symmetric and sorted, with no repeats and no self-loops. That holds for a
+    directed or typed graph too, whose ``relations`` say how each neighbour is joined to the node.
     """
 
     indptr: Tensor  # int64 [N + 1]
     indices: Tensor  # int32 [E]
     weight: Tensor | None = None  # float32 [E], positive
+    relations: Tensor | None = None  # int16 [E]: bit r is set if Graph.relations[r] holds
 
     @classmethod
     def from_edges(cls, edge_index: Tensor, num_nodes: int, weight: Tensor | None = None) -> Self:
@@ -84,19 +88,28 @@ class Adjacency:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """An undirected graph with features, labels and a split, on the CPU.
+    """A graph with features, labels and a split, on the CPU.
 
     Code that builds a graph calls :meth:`validated` on it, and later code does not check it again.
+
+    The ``task`` decides the form of ``y``:
+
+    - ``classes``: int64 ``[N]``, an index into ``class_names``, or ``UNLABELLED``;
+    - ``multilabel``: int8 ``[N, C]`` of 0 and 1, with a row of ``UNLABELLED`` for no label;
+    - ``regression``: float32 ``[N]``, with NaN for no label. ``class_names`` holds its one name.
     """
 
     adjacency: Adjacency
     x: Tensor  # [N, F]: dense float32 or float16, or sparse CSR float32
-    y: Tensor  # int64 [N]: an index into class_names, or UNLABELLED
+    y: Tensor
     splits: dict[Split, Tensor]  # sorted int64 node numbers for each of the three
     class_names: list[str]
     ids: Any = None  # the user's ids as a NumPy or Arrow array [N]; None means 0 to N - 1
     schema: dict[str, Any] = field(default_factory=dict)  # the encoders' states, as plain data
     notes: list[str] = field(default_factory=list)  # what the reader changed or left out
+    task: TaskName = "classes"
+    relations: list[str] = field(default_factory=list)  # what each bit of the adjacency's means
+    target_nodes: Tensor | None = None  # bool [N]: the types of node that have labels; None is all
     store: Path | None = field(default=None, init=False)  # set when mapped from a store
 
     @property
@@ -110,6 +123,11 @@ class Graph:
     @property
     def num_classes(self) -> int:
         return len(self.class_names)
+
+    @property
+    def labelled(self) -> Tensor:
+        """Whether each node has a label."""
+        return has_label(self.y)
 
     @cached_property
     def nonnegative(self) -> bool:
@@ -131,7 +149,8 @@ class Graph:
         x, lists = self.x, self.adjacency
         features = [x.crow_indices(), x.col_indices(), x.values()] if x.is_sparse_csr else [x]
         edges = lists.indptr, lists.indices, lists.weight
-        return hash_all(None, [*edges, *features, self.y, self.keys])
+        optional = [each for each in (lists.relations, self.target_nodes) if each is not None]
+        return hash_all(None, [*edges, *features, self.y, self.keys, *optional])
 
     @cached_property
     def fingerprint(self) -> int:
@@ -149,18 +168,28 @@ class Graph:
     def validated(self) -> Self:
         """Return the graph, or raise :class:`InputError` for the first problem found in it."""
         check_features(self.x, self.num_nodes)
-        if self.y.shape != (self.num_nodes,):
-            raise InputError(
-                f"The labels have shape {list(self.y.shape)}; give one class for each of the "
-                f"{self.num_nodes} nodes."
-            )
-        if (node := _first((self.y < UNLABELLED) | (self.y >= self.num_classes))) is not None:
-            raise InputError(
-                f"Node {node} has label {int(self.y[node])}; use 0 to {self.num_classes - 1}, "
-                f"or {UNLABELLED} for no label."
-            )
+        self._check_labels()
         self._check_splits()
         return self
+
+    def _check_labels(self) -> None:
+        y, columns = self.y, [self.num_classes] if self.task == "multilabel" else []
+        shape = [self.num_nodes, *columns]
+        if list(y.shape) != shape or y.is_floating_point() != (self.task == "regression"):
+            raise InputError(
+                f"The labels are {y.dtype} of shape {list(y.shape)}; the task {self.task} needs "
+                f"{'floats' if self.task == 'regression' else 'integers'} of shape {shape}."
+            )
+        if self.task == "regression":
+            wrong, remedy = y.isinf(), "use finite numbers, or NaN"
+        elif self.task == "multilabel":
+            wrong = ~(((y == 0) | (y == 1)).all(1) | (y == UNLABELLED).all(1))
+            remedy = f"use 0 and 1, or a row of {UNLABELLED}"
+        else:
+            wrong = (y < UNLABELLED) | (y >= self.num_classes)
+            remedy = f"use 0 to {self.num_classes - 1}, or {UNLABELLED}"
+        if (node := _first(wrong)) is not None:
+            raise InputError(f"Node {node} has label {y[node].tolist()}; {remedy} for no label.")
 
     def _check_splits(self) -> None:
         owner = torch.full((self.num_nodes,), -1, dtype=torch.int8)
@@ -171,12 +200,19 @@ class Graph:
                     f"Node {int(nodes[at])} is in both the {other} and the {name} split; "
                     "put each node in one split at most."
                 )
-            if (at := _first(self.y[nodes] == UNLABELLED)) is not None:
+            if (at := _first(~has_label(self.y[nodes]))) is not None:
                 raise InputError(
                     f"Node {int(nodes[at])} is in the {name} split but has no label; "
                     "label it or take it out of the split."
                 )
             owner[nodes] = number
+
+
+def has_label(y: Tensor) -> Tensor:
+    """Whether each row of any task's ``y`` holds a label."""
+    if y.is_floating_point():
+        return ~y.isnan()
+    return (y if y.dim() == 1 else y[:, 0]) != UNLABELLED
 
 
 def check_features(x: Tensor, num_nodes: int) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING, scale_weights
 from d2gcn_pl.data.files.options import NO_EDGES_HINT
 from d2gcn_pl.data.matrices import as_tensor, compact, from_scipy
+from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import MAX_CLASSES, UNLABELLED, Adjacency, Graph, Split
@@ -22,14 +23,8 @@ SPLIT_PREFIXES: dict[Split, tuple[str, ...]] = {
 }
 
 
-def from_data(
-    data: Any, split: SplitOptions, schema: dict[str, Any] | None = None, needs_edges: bool = True
-) -> Graph:
-    """Read a PyG ``Data``, or a data set that holds one, without changing it.
-
-    If ``schema`` is that of a model's training graph, edge weights are scaled as they were in
-    training. Unless ``needs_edges`` is true, ``edge_index`` may be absent.
-    """
+def from_data(data: Any, reading: Reading) -> Graph:
+    """Read a PyG ``Data``, or a data set that holds one, without changing it."""
     from torch_geometric.data import Data, Dataset
     from torch_geometric.utils import to_edge_index
 
@@ -44,10 +39,10 @@ def from_data(
     if "edge_index" not in fields and "adj_t" in fields:
         fields["edge_index"], fields["edge_weight"] = to_edge_index(fields["adj_t"])
     if "edge_index" not in fields:
-        if needs_edges:
+        if reading.needs_edges:
             raise InputError(f"The graph has no edge_index; set data.edge_index. {NO_EDGES_HINT}")
         fields["edge_index"] = torch.empty(2, 0, dtype=torch.long)
-    return _with_scaled_weights(from_fields(fields, split), schema)
+    return _with_scaled_weights(from_fields(fields, reading.split), reading.schema)
 
 
 def _with_scaled_weights(graph: Graph, schema: dict[str, Any] | None) -> Graph:

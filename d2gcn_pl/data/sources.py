@@ -18,6 +18,7 @@ from d2gcn_pl.data.named import catalogue, raw_files, read_named
 from d2gcn_pl.data.names import SYNTHETIC as SYNTHETIC
 from d2gcn_pl.data.names import check_unambiguous, is_name, not_found
 from d2gcn_pl.data.pyg import from_data
+from d2gcn_pl.data.reading import DirectedOption, Reading, TaskOption
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.data.store import is_store, open_store
 from d2gcn_pl.data.synthetic import SyntheticOptions, generate
@@ -45,6 +46,10 @@ class Source:
         split: How to split the labelled nodes.
         synthetic: The graph that "synthetic" generates.
         files: How to read your own files.
+        task: What the labels are: one class a node, several labels a node, or numbers to regress.
+            With auto, the label column decides, and is refused where it is unclear.
+        directed: Whether to keep the edges' direction. With auto it is kept unless the format says
+            that the graph is undirected, or the list is symmetric or has the smaller id first.
     """
 
     graph: str | Any
@@ -54,6 +59,8 @@ class Source:
     split: SplitOptions = field(default_factory=SplitOptions)
     synthetic: SyntheticOptions = field(default_factory=SyntheticOptions)
     files: FileOptions = field(default_factory=FileOptions)
+    task: TaskOption = "auto"
+    directed: DirectedOption = "auto"
 
     @classmethod
     def from_settings(cls, data: Mapping[str, Any]) -> Self:
@@ -75,6 +82,9 @@ class Source:
         if graph and not is_name(graph):
             graph = str(Path(graph).expanduser().absolute())
         return asdict(replace(self, graph=graph))
+
+    def reading(self, schema: Schema | None, needs_edges: bool) -> Reading:
+        return Reading(self.split, schema, needs_edges, self.task, self.directed)
 
 
 def load_graph(source: Source, schema: Schema | None = None, needs_edges: bool = True) -> Graph:
@@ -142,7 +152,9 @@ def _load_path(source: Source, schema: Schema | None, needs_edges: bool) -> Grap
     _warn_unused(source, "your own files", "synthetic")
 
     def read() -> Graph:
-        return _compacted(read_files(path, source.files, source.split, schema or None, needs_edges))
+        return _compacted(
+            read_files(path, source.files, source.reading(schema or None, needs_edges))
+        )
 
     recipe = str(path.resolve()), asdict(source.files), schema, needs_edges
     return _convert(read, source, recipe, source_files(path, source.files, needs_edges))
@@ -186,10 +198,12 @@ def _read_object(source: Source, schema: Schema | None, needs_edges: bool) -> Gr
         # Copying drops the cached hashes, which are stale if the graph was edited in place.
         return given if given.store else _compacted(replace(given).validated())
     if is_pyg:
-        return from_data(given, source.split, schema, needs_edges)
+        return from_data(given, source.reading(schema, needs_edges))
     from d2gcn_pl.data.files import read_objects
 
-    return _compacted(read_objects(given, source.files, source.split, schema or None, needs_edges))
+    return _compacted(
+        read_objects(given, source.files, source.reading(schema or None, needs_edges))
+    )
 
 
 def _warn_unused(source: Source, kind: str, *groups: str) -> None:
@@ -206,7 +220,8 @@ def _warn_unused(source: Source, kind: str, *groups: str) -> None:
 
 def _convert(read: Callable[[], Graph], source: Source, recipe: Any, files: list[Path]) -> Graph:
     """Read and prepare a graph through the cache."""
-    recipe = recipe, asdict(source.split), source.largest_component, bool(source.normalize_features)
+    prepared = source.largest_component, bool(source.normalize_features)
+    recipe = recipe, asdict(source.split), source.task, source.directed, prepared
     return cached(lambda: _prepare(read(), source), recipe, files)
 
 

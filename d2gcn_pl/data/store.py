@@ -18,10 +18,12 @@ from d2gcn_pl.data.matrices import as_tensor, csr_tensor, row_chunks
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import SPLITS, Adjacency, DrawnSplits, Graph
 
-VERSION = 1
+VERSION = 2  # which added the task, relations and target nodes, and reads version 1 as it is
 MANIFEST = "d2gcn-store.json"
 ARRAYS = "indptr", "indices", "weight", "x", "x_indptr", "x_indices", "x_values", "y"
-FILES = {MANIFEST, "ids.arrow", *(f"{name}.npy" for name in (*ARRAYS, *SPLITS, "ids"))}
+OPTIONAL = "ids", "relations", "target_nodes"
+FILES = {MANIFEST, "ids.arrow", *(f"{name}.npy" for name in (*ARRAYS, *SPLITS, *OPTIONAL))}
+DESCRIBED = "class_names", "schema", "notes", "task", "relations"  # a graph's fields of plain data
 SAMPLED_BLOCKS = 16
 BLOCK_BYTES = 2**16
 
@@ -61,7 +63,7 @@ def open_store(folder: str | Path) -> Graph:
         raise InputError(f"{folder} is not a store: it has no {MANIFEST}. Write one with convert.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["version"] == VERSION:
+        if manifest["version"] in range(1, VERSION + 1):
             return _map_graph(folder, manifest)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
@@ -69,7 +71,7 @@ def open_store(folder: str | Path) -> Graph:
         ) from error
     raise InputError(
         f"The store {folder} has format version {manifest['version']}, and this release reads "
-        f"version {VERSION}; upgrade d2gcn-pl, or convert the graph again."
+        f"up to version {VERSION}; upgrade d2gcn-pl, or convert the graph again."
     )
 
 
@@ -89,7 +91,7 @@ def _write_files(graph: Graph, folder: Path, half: bool) -> None:
     adjacency, x = graph.adjacency, graph.x
     arrays: dict[str, Tensor | None] = {str(name): nodes for name, nodes in graph.splits.items()}
     arrays.update(indptr=adjacency.indptr, indices=adjacency.indices, weight=adjacency.weight)
-    arrays.update(y=graph.y)
+    arrays.update(y=graph.y, relations=adjacency.relations, target_nodes=graph.target_nodes)
     if x.is_sparse_csr:
         arrays.update(x_indptr=x.crow_indices(), x_indices=x.col_indices(), x_values=x.values())
     else:
@@ -108,9 +110,7 @@ def _write_files(graph: Graph, folder: Path, half: bool) -> None:
         "version": VERSION,
         "num_features": graph.num_features,
         "nonnegative": graph.nonnegative,
-        "class_names": graph.class_names,
-        "schema": graph.schema,
-        "notes": graph.notes,
+        **{name: getattr(graph, name) for name in DESCRIBED},
         "drawn_split": not graph.has_own_split,
         "files": {path.name: _signature(path) for path in sorted(folder.iterdir())},
     }
@@ -164,8 +164,12 @@ def _map_graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     def tensor(name: str) -> Tensor:
         return as_tensor(_map_array(folder / f"{name}.npy"))
 
-    weight = tensor("weight") if "weight.npy" in files else None
-    adjacency = Adjacency(tensor("indptr"), tensor("indices"), weight)
+    def optional(name: str) -> Tensor | None:
+        return tensor(name) if f"{name}.npy" in files else None
+
+    adjacency = Adjacency(
+        tensor("indptr"), tensor("indices"), optional("weight"), optional("relations")
+    )
     if "x.npy" in files:
         x = tensor("x")
     else:
@@ -180,7 +184,8 @@ def _map_graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     splits = {name: tensor(name) for name in SPLITS}
     if manifest.get("drawn_split"):
         splits = DrawnSplits(splits)
-    described = {key: manifest[key] for key in ("class_names", "schema", "notes")}
+    described = {key: manifest[key] for key in DESCRIBED if key in manifest}
+    described["target_nodes"] = optional("target_nodes")
     graph = Graph(adjacency, x, tensor("y"), splits, ids=ids, **described)
     vars(graph).update(store=folder, nonnegative=manifest["nonnegative"])
     checksum = manifest.get("checksum")

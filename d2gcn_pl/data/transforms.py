@@ -49,7 +49,10 @@ def largest_component(graph: Graph) -> Graph:
     adjacency = Adjacency(
         torch.nn.functional.pad(old.degree[nodes].cumsum(0), (1, 0)),
         torch.from_numpy(number.int().numpy()[old.indices.numpy()[kept_edges]]),
-        None if old.weight is None else torch.from_numpy(old.weight.numpy()[kept_edges]),
+        *(
+            None if values is None else torch.from_numpy(values.numpy()[kept_edges])
+            for values in (old.weight, old.relations)
+        ),
     )
     if graph.x.is_sparse_csr:
         x = from_scipy(to_scipy(graph.x)[nodes.numpy()])
@@ -62,6 +65,7 @@ def largest_component(graph: Graph) -> Graph:
         adjacency=adjacency,
         x=x,
         y=graph.y[nodes],
+        target_nodes=None if graph.target_nodes is None else graph.target_nodes[nodes],
         splits=splits if graph.has_own_split else DrawnSplits(splits),
         ids=nodes.numpy() if graph.ids is None else graph.ids.take(nodes.numpy()),
         notes=[*graph.notes, note],

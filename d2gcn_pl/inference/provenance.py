@@ -11,7 +11,7 @@ from torch import Tensor
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
 from d2gcn_pl.data.transforms import NORMALIZED
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.graph import UNLABELLED, Graph, Split
+from d2gcn_pl.graph import Graph, Split
 from d2gcn_pl.inference.trained_nodes.record import Record
 from d2gcn_pl.inference.trained_nodes.sampled import SampledRecord
 from d2gcn_pl.inference.trained_nodes.search import find_trained
@@ -82,7 +82,7 @@ class Provenance:
         if unchanged or graph.has_own_split:
             nodes, kind = graph.splits[split], f"nodes of the {split} split"
         else:
-            nodes, kind = (graph.y != UNLABELLED).nonzero()[:, 0], "labelled nodes"
+            nodes, kind = graph.labelled.nonzero()[:, 0], "labelled nodes"
         if not len(nodes) or (unchanged and len(self.records) == 1):
             return nodes
         masks = [

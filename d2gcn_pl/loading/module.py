@@ -13,6 +13,7 @@ from pytorch_lightning import LightningDataModule
 from d2gcn_pl import private
 from d2gcn_pl.class_paths import LoadsSafely
 from d2gcn_pl.data.files.options import FileOptions
+from d2gcn_pl.data.reading import DirectedOption, TaskOption
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.synthetic import SyntheticOptions
@@ -77,6 +78,10 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
         num_workers: The number of processes that build mini-batches, for each rank.
         persistent_workers: Whether to keep those processes between epochs.
         seed: The seed of negatives and mini-batches. The default is seed_everything's, or 0.
+        task: What the labels are: one class a node, several labels a node, or numbers to regress.
+            With auto, the label column decides, and is refused where it is unclear.
+        directed: Whether to keep the edges' direction. With auto it is kept unless the format says
+            that the graph is undirected, or the list is symmetric or has the smaller id first.
     """
 
     def __init__(
@@ -97,6 +102,8 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
         num_workers: int = 0,
         persistent_workers: bool = True,
         seed: int | None = None,
+        task: TaskOption = "auto",
+        directed: DirectedOption = "auto",
     ) -> None:
         super().__init__()
         if graph is None:
@@ -104,7 +111,7 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
         # Checkpoints hold plain data only, which load_from_checkpoint hands back here.
         self.sampler = from_spec(negatives) if isinstance(negatives, Mapping) else negatives
         source = Source(graph, root, largest_component, normalize_features, split, synthetic, files)
-        self.source = Source.from_settings(vars(source))
+        self.source = Source.from_settings(vars(source) | {"task": task, "directed": directed})
         self.redraw_every = redraw_every
         self.per_layer = per_layer
         self.batch_size = batch_size

@@ -10,6 +10,7 @@ import torch
 from d2gcn_pl.data import sources
 from d2gcn_pl.data.files import read_files
 from d2gcn_pl.data.files.options import FileOptions
+from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.data.store import open_store, write_store
@@ -78,7 +79,7 @@ def test_identity_and_kind_of_split_outlast_the_cache_and_a_store(folder, own):
             "id,label,f,split\na,x,1,train\nb,y,2,train\nc,x,4,val\nd,y,3,test\n"
         )
     source = Source(folder, largest_component=True)
-    direct = read_files(folder, FileOptions(), SplitOptions())
+    direct = read_files(folder, FileOptions(), Reading())
     direct = load_graph(Source(direct, largest_component=True))
     write_store(direct, folder / "store")
     others = load_graph(source), load_graph(source, direct.schema), open_store(folder / "store")

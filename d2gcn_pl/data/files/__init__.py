@@ -6,13 +6,13 @@ imported on first use.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from d2gcn_pl.data.files.locate import locate
 from d2gcn_pl.data.files.options import FileOptions
 
 if TYPE_CHECKING:
-    from d2gcn_pl.data.splits import SplitOptions
+    from d2gcn_pl.data.reading import Reading
     from d2gcn_pl.graph import Graph
 
 __all__ = ["FileOptions", "read_files", "read_objects", "source_files"]
@@ -23,36 +23,19 @@ def source_files(path: Path, options: FileOptions, needs_edges: bool = True) -> 
     return list(locate(path, options, needs_edges).values())
 
 
-def read_files(
-    path: Path,
-    options: FileOptions,
-    split: "SplitOptions",
-    schema: dict[str, Any] | None = None,
-    needs_edges: bool = True,
-) -> "Graph":
-    """Read the graph in a folder or file.
-
-    If ``schema`` is that of a model's training graph, features and classes are encoded as they were
-    in training. Otherwise the encoders are fitted to this graph. Unless ``needs_edges`` is true, a
-    table of nodes may come without any edges.
-    """
+def read_files(path: Path, options: FileOptions, reading: "Reading") -> "Graph":
+    """Read the graph in a folder or file."""
     from d2gcn_pl.data.files.build import build_graph
     from d2gcn_pl.data.files.formats import read_parts
 
-    parts = read_parts(path, options, split, needs_edges)
-    return build_graph(parts, options, split, schema, needs_edges)
+    parts = read_parts(path, options, reading.split, reading.needs_edges)
+    return build_graph(parts, options, reading)
 
 
-def read_objects(
-    obj: object,
-    options: FileOptions,
-    split: "SplitOptions",
-    schema: dict[str, Any] | None = None,
-    needs_edges: bool = True,
-) -> "Graph":
+def read_objects(obj: object, options: FileOptions, reading: "Reading") -> "Graph":
     """Like :func:`read_files`, for networkx graphs, data frames, SciPy matrices and arrays."""
     from d2gcn_pl.data.files.build import build_graph
     from d2gcn_pl.data.files.objects import object_parts
 
-    parts = object_parts(obj, options, split, needs_edges)
-    return build_graph(parts, options, split, schema, needs_edges)
+    parts = object_parts(obj, options, reading.split, reading.needs_edges)
+    return build_graph(parts, options, reading)

@@ -4,39 +4,33 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
-from torch import Tensor
 
 from d2gcn_pl.data.files import ids as node_ids
-from d2gcn_pl.data.files.edges import build_adjacency, edge_columns, read_weights
+from d2gcn_pl.data.files.edges import edge_columns
 from d2gcn_pl.data.files.features import make_features
-from d2gcn_pl.data.files.labels import MASKS, find_classes, given_splits, number_labels
+from d2gcn_pl.data.files.labels import MASKS, read_labels
+from d2gcn_pl.data.files.links import EdgeList, find_target_nodes, read_links
 from d2gcn_pl.data.files.names import key, keys
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
 from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.table import Table
-from d2gcn_pl.data.splits import SplitOptions, stratified_split
+from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.notes import listing
 from d2gcn_pl.features.structural import Structure
-from d2gcn_pl.graph import UNLABELLED, Adjacency, Graph, Split
+from d2gcn_pl.graph import Adjacency, Graph, has_label
 
 SCHEMA_VERSION = 1
 Schema = dict[str, Any]
 
 
-def build_graph(
-    parts: Parts,
-    options: FileOptions,
-    split: SplitOptions,
-    schema: Schema | None,
-    needs_edges: bool,
-) -> Graph:
-    """Build a graph, fitting its features and classes unless ``schema`` already describes them.
+def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
+    """Build a graph, fitting its features and classes unless the reading's schema describes them.
 
     To save memory, the tables in ``parts`` are emptied or dropped as soon as they have been used.
     """
+    schema, needs_edges = reading.schema, reading.needs_edges
     if schema is not None and schema.get("version") != SCHEMA_VERSION:
         raise InputError(
             "The model was not trained on files or tables by this version of the program, so its "
@@ -58,39 +52,50 @@ def build_graph(
         _check_named_columns(nodes, edges, options)
     nodes = node_ids.sort_by_id(nodes, id_name)
     parts.nodes, ids, cells = None, nodes.columns[id_name].combine_chunks(), Cells(nodes, options)
-    if edges is None or (not len(edges) and not needs_edges):
-        adjacency = Adjacency.from_edges(torch.empty(2, 0, dtype=torch.long), len(ids))
-        scaling: Schema = {"weight_unit": None}
-    else:
-        adjacency, scaling = _adjacency(
-            edges, ends, weight, ids, nodes.name, options, schema, notes
-        )
-    _check_no_total(nodes, id_name, adjacency)
+    listed = None
+    if edges is not None and (len(edges) or needs_edges):
+        numbers = node_ids.number_ends(edges, ends, ids, nodes.name)
+        for end in ends:
+            del edges.columns[end]
+        pa.default_memory_pool().release_unused()
+        listed = EdgeList(numbers, edges, weight, parts.directed)
+    links = read_links(listed, cells, id_name, reading, notes)
+    del listed
+    _check_no_total(nodes, id_name, links.adjacency)
 
     split_name = _optional(nodes, "split_column", options, schema)
     reserved = {id_name, split_name, *MASKS.values()}
     names = [name for name in nodes.columns if name not in reserved]
     label = _label_column(nodes, names, options, schema)
-    classes = schema["classes"] if schema else find_classes(cells, label, notes) if label else []
     if label is None and schema is None:
         notes.append(f"Found no labels; to train, name their column with {flag('label_column')}.")
-    y = number_labels(cells, label, classes, notes)
-    if splits := given_splits(cells, split_name, y, notes):
-        split.for_own_split().pick(parts.num_splits)
-    else:
-        splits = _made_splits(y, split, notes)
+    labels = read_labels(cells, label, split_name, parts.num_splits, reading, notes)
+    target_nodes = find_target_nodes(cells, has_label(labels.y), links.state, reading, notes)
 
     matrix = parts.matrix and node_ids.align(parts.matrix, nodes, ids, options, notes)
     parts.matrix, names = None, [name for name in names if name != label]
-    x, made = make_features(cells, names, matrix, Structure(adjacency, ids), schema, notes)
+    structure = Structure(links.adjacency, ids)
+    x, made = make_features(cells, names, matrix, structure, links.blocks, labels, schema, notes)
     if edges is None and made["structure"]:
         raise InputError(
             f"{nodes.name} has no edges to compute structural features from; add an edge list, or "
             f"give the table feature columns and leave {flag('structural')} unset."
         )
-    roles = {"id": id_name, "label": label, "split": split_name, "classes": classes}
-    schema = schema or {"version": SCHEMA_VERSION, **roles, **scaling, **made}
-    return Graph(adjacency, x, y, splits, classes, ids, schema, notes).validated()
+    roles = {"id": id_name, "label": label, "split": split_name}
+    schema = schema or {"version": SCHEMA_VERSION, **roles, **labels.state, **links.state, **made}
+    return Graph(
+        links.adjacency,
+        x,
+        labels.y,
+        labels.splits,
+        labels.names,
+        ids,
+        schema,
+        notes,
+        labels.task,
+        links.relations,
+        target_nodes,
+    ).validated()
 
 
 def _node_table(
@@ -103,32 +108,6 @@ def _node_table(
     if parts.edges is None and not node_ids.has_id_column(parts.nodes, options):
         return node_ids.with_row_numbers(parts.nodes, notes), "id"
     return parts.nodes, node_ids.id_column(parts.nodes, options)
-
-
-def _adjacency(
-    edges: Table,
-    ends: list[str],
-    weight_name: str | None,
-    ids: pa.Array,
-    nodes_name: str,
-    options: FileOptions,
-    schema: Schema | None,
-    notes: list[str],
-) -> tuple[Adjacency, Schema]:
-    unit = schema["weight_unit"] if schema else None
-    if unit and not weight_name:
-        raise InputError(
-            f"The model was trained with edge weights, and {edges.name} has none; add them, or "
-            f"name their column with {flag('weight_column')}."
-        )
-    if schema and weight_name and not unit:
-        notes.append("Left out the edge weights, as the model was trained without.")
-        weight_name = None
-    weight = read_weights(edges, weight_name, options) if weight_name else None
-    numbers = node_ids.number_ends(edges, ends, ids, nodes_name)
-    edges.columns.clear()
-    pa.default_memory_pool().release_unused()
-    return build_adjacency(numbers, len(ids), weight, schema, notes)
 
 
 def _check_named_columns(nodes: Table, edges: Table | None, options: FileOptions) -> None:
@@ -182,10 +161,3 @@ def _label_column(
         nodes
     )
     return names[0] if is_classes else None
-
-
-def _made_splits(y: Tensor, split: SplitOptions, notes: list[str]) -> dict[Split, Tensor]:
-    if bool((y == UNLABELLED).all()):
-        return {part: torch.empty(0, dtype=torch.long) for part in MASKS}
-    notes.append("There is no split column, so each class is split at random.")
-    return stratified_split(y, split)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from d2gcn_pl.data.files.arrays import MAX_FEATURES
 from d2gcn_pl.data.files.columns import TableColumn
+from d2gcn_pl.data.files.labels import Labels
 from d2gcn_pl.data.files.names import keys, natural
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import flag
@@ -24,6 +25,8 @@ def make_features(
     names: list[str],
     matrix: Matrix | None,
     structure: Structure,
+    of_edges: list[Block],
+    labels: Labels,
     schema: State | None,
     notes: list[str],
 ) -> tuple[Tensor, State]:
@@ -46,6 +49,7 @@ def make_features(
         state = schema["structure"] if schema else StructuralEncoder.fit(structure, notes).state
         states["structure"] = state
         blocks += StructuralEncoder(state).transform(structure, notes)
+    blocks += of_edges
     if not blocks:
         raise InputError(f"The graph has no features; add some, or set {flag('structural')} true.")
     return _join(blocks), states

@@ -1,5 +1,7 @@
 """Reading the labels and the split from the node table."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,9 +11,12 @@ from torch import Tensor
 from d2gcn_pl.data.files.names import natural
 from d2gcn_pl.data.files.numbers import MISSING, Cells
 from d2gcn_pl.data.files.options import flag
+from d2gcn_pl.data.reading import Reading
+from d2gcn_pl.data.splits import stratified_split
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.base import State
 from d2gcn_pl.features.notes import listing, note_lookalikes
-from d2gcn_pl.graph import MAX_CLASSES, UNLABELLED, Split
+from d2gcn_pl.graph import MAX_CLASSES, UNLABELLED, Split, TaskName
 
 SPLIT_WORDS: dict[Split, list[str]] = {
     "train": ["train", "training"],
@@ -19,6 +24,39 @@ SPLIT_WORDS: dict[Split, list[str]] = {
     "test": ["test", "testing"],
 }
 MASKS: dict[Split, str] = {part: f"{part}_mask" for part in SPLIT_WORDS}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A graph's labels and split, as ``Graph`` holds them, and the keys that its schema gains."""
+
+    y: Tensor
+    names: list[str]
+    task: TaskName
+    splits: dict[Split, Tensor]
+    state: State
+
+
+def read_labels(
+    cells: Cells,
+    name: str | None,
+    split_name: str | None,
+    num_splits: int,
+    reading: Reading,
+    notes: list[str],
+) -> Labels:
+    """Read the label column, if there is one, and read or draw the split."""
+    schema = reading.schema
+    classes = schema["classes"] if schema else find_classes(cells, name, notes) if name else []
+    y = number_labels(cells, name, classes, notes)
+    if splits := given_splits(cells, split_name, y, notes):
+        reading.split.for_own_split().pick(num_splits)
+    elif bool((y == UNLABELLED).all()):
+        splits = {part: torch.empty(0, dtype=torch.long) for part in MASKS}
+    else:
+        notes.append("There is no split column, so each class is split at random.")
+        splits = stratified_split(y, reading.split)
+    return Labels(y, classes, "classes", splits, {"classes": classes})
 
 
 def find_classes(cells: Cells, name: str, notes: list[str]) -> list[str]:

@@ -15,3 +15,4 @@ class Parts:
     matrix: Matrix | None = None
     notes: list[str] = field(default_factory=list)
     num_splits: int = 1  # how many the source has; the node table holds only the chosen one
+    directed: bool | None = None  # if the format says

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 
 from d2gcn_pl.data.files import FileOptions, read_files, read_objects
-from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.data.reading import Reading
 
 NODES = "id,label,size\na,x,1.5\nb,y,2.5\nc,x,4\n"
 EDGES = "source,target\na,b\nb,c\n"
@@ -32,11 +32,11 @@ def frames(n=30):
 
 
 def read(path, schema=None, **options):
-    return read_files(path, FileOptions(**options), SplitOptions(), schema)
+    return read_files(path, FileOptions(**options), Reading(schema=schema))
 
 
 def read_object(obj, schema=None, **options):
-    return read_objects(obj, FileOptions(**options), SplitOptions(), schema)
+    return read_objects(obj, FileOptions(**options), Reading(schema=schema))
 
 
 def read_text(folder, nodes=NODES, edges=EDGES, schema=None, **options):

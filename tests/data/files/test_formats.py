@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from d2gcn_pl.data.files import FileOptions, read_objects, source_files
+from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
 from tests.data.files.sample import assert_same, edge_weights, frames, read, read_object, read_text
@@ -173,7 +174,7 @@ def test_arrays_with_ids_names_and_several_splits():
         "class_names": np.array(["up", "down"]),
         "train_masks": np.eye(3, dtype=bool)[:2],
     }
-    graph = read_objects(arrays, FileOptions(), SplitOptions(index=1))
+    graph = read_objects(arrays, FileOptions(), Reading(SplitOptions(index=1)))
     assert edge_weights(graph) == {("a", "c"): 1}
     assert (graph.class_names, graph.y.tolist()) == (["down", "up"], [1, -1, 0])
     assert (graph.x.flatten().tolist(), graph.splits["train"].tolist()) == ([0, 0, 1], [0])
