@@ -20,15 +20,24 @@ class FileOptions:
         features_order: Whether row i of the feature matrix belongs to the node with id i, or to row
             i of the node table. It is needed only if the ids are 0 to N - 1 in another order.
         id_column: The node column that holds the ids.
-        label_column: The node column that holds the class to predict.
+        label_column: The node column that holds the class, labels or number to predict.
+        label_separator: What separates the labels of a node that has several. By default it is
+            detected.
+        class_values: Labels that are classes as written, though they look like a placeholder for no
+            label, such as unknown or -1, or like another spelling of a class.
         split_column: The node column that says train, val or test.
         source_column: The edge column that holds the source node's id.
         target_column: The edge column that holds the target node's id.
         weight_column: The edge column that holds the weights.
         feature_columns: The node columns to use as features. The default is all but the id, label
             and split.
+        keep_columns: Node columns to use as features, though they seem to give the label away or to
+            be a second id.
         ignore_columns: Node or edge columns to leave out.
         categorical_columns: Node columns whose values are categories, even if they are numbers.
+        text_columns: Node columns whose values are free text, even if they repeat or are one word.
+        text_model: The name or folder of a sentence-transformers model that embeds text columns, in
+            place of TF-IDF. It needs the extra d2gcn-pl[text].
         missing_values: Values that mark a feature or a label as missing, as an empty cell does.
         nodes_header: Whether the node table has a header. By default this is detected.
         edges_header: Whether the edge list has a header. By default this is detected.
@@ -45,13 +54,18 @@ class FileOptions:
     features_order: Literal["id", "row"] | None = None
     id_column: str | None = None
     label_column: str | None = None
+    label_separator: str | None = None
+    class_values: list[str | int | float] | None = None
     split_column: str | None = None
     source_column: str | None = None
     target_column: str | None = None
     weight_column: str | None = None
     feature_columns: list[str | int] | None = None
+    keep_columns: list[str | int] | None = None
     ignore_columns: list[str | int] | None = None
     categorical_columns: list[str | int] | None = None
+    text_columns: list[str | int] | None = None
+    text_model: str | None = None
     missing_values: list[str | int | float] | None = None
     nodes_header: bool | None = None
     edges_header: bool | None = None
