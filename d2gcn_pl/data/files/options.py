@@ -29,12 +29,16 @@ class FileOptions:
         source_column: The edge column that holds the source node's id.
         target_column: The edge column that holds the target node's id.
         weight_column: The edge column that holds the weights.
+        node_type_column: The node column that says which type a node is of, such as paper or
+            author. By default it is one called type, node_type or the like.
+        edge_type_column: The edge column that says which relation an edge is. By default it is one
+            called type, edge_type, relation or the like.
         feature_columns: The node columns to use as features. The default is all but the id, label
             and split.
         keep_columns: Node columns to use as features, though they seem to give the label away or to
             be a second id.
         ignore_columns: Node or edge columns to leave out.
-        categorical_columns: Node columns whose values are categories, even if they are numbers.
+        categorical_columns: Node or edge columns whose values are categories, even if numbers.
         text_columns: Node columns whose values are free text, even if they repeat or are one word.
         text_model: The name or folder of a sentence-transformers model that embeds text columns, in
             place of TF-IDF. It needs the extra d2gcn-pl[text].
@@ -60,6 +64,8 @@ class FileOptions:
     source_column: str | None = None
     target_column: str | None = None
     weight_column: str | None = None
+    node_type_column: str | None = None
+    edge_type_column: str | None = None
     feature_columns: list[str | int] | None = None
     keep_columns: list[str | int] | None = None
     ignore_columns: list[str | int] | None = None
