@@ -63,10 +63,8 @@ class MetropolisSampler(Sampler):
         self, graph: Adjacency, features: Features, seed: int, nodes: range | None = None
     ) -> Adjacency:
         # The chains run on the CPU. Copy the features there once, and not for every chunk.
-        drawn, device = (
-            super().draw(graph, Features(features.x.cpu()), seed, nodes),
-            features.x.device,
-        )
+        device = features.x.device
+        drawn = super().draw(graph, Features(features.x.cpu()), seed, nodes)
         return Adjacency(drawn.indptr.to(device), drawn.indices.to(device))
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from d2gcn_kernels.dispatch import MAX_TRITON_SIZE
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Adjacency
-from d2gcn_pl.negatives.pools import PoolKind, dfs_pools, global_pools, local_dfs_pools
+from d2gcn_pl.negatives.pools import PoolKind, dfs_pools, global_pools
 from d2gcn_pl.negatives.sampler import Sampler
 
 
@@ -24,7 +24,11 @@ class PooledSampler(Sampler):
     """
 
     def __init__(
-        self, pool: PoolKind, pool_size: int, path_length: int, max_negatives: int
+        self,
+        pool: PoolKind = "all",
+        pool_size: int = 64,
+        path_length: int = 5,
+        max_negatives: int = 4,
     ) -> None:
         super().__init__(max_negatives)
         if pool not in get_args(PoolKind):
@@ -48,7 +52,8 @@ class PooledSampler(Sampler):
         """
         counts = self.pool_counts(graph, nodes)
         if self.pool == "dfs":
-            return *dfs_pools(graph, nodes, counts, self.pool_size, self.path_length, seed), counts
+            found = dfs_pools(graph, nodes, counts, self.pool_size, self.path_length, seed)
+            return *found[:2], counts
         sizes = (graph.num_nodes - 1 - graph.degree[nodes]).clamp(max=self.pool_size)
         return global_pools(graph, nodes, sizes, seed), sizes, counts
 
@@ -66,8 +71,8 @@ class PooledSampler(Sampler):
             have drawn from the added nodes.
         """
         wanted = self.wanted(graph.degree[nodes]).clamp(max=self.pool_size)
-        pools, sizes, full_sizes = local_dfs_pools(
-            graph, nodes, keys, wanted, self.pool_size, self.path_length, seed
+        pools, sizes, full_sizes = dfs_pools(
+            graph, nodes, wanted, self.pool_size, self.path_length, seed, keys
         )
         counts = (2 * wanted * sizes + full_sizes) // (2 * full_sizes)  # This rounds to nearest.
         return pools, sizes, counts, wanted - counts

@@ -26,46 +26,28 @@ def global_pools(graph: Adjacency, nodes: Tensor, sizes: Tensor, seed: int) -> T
 
 
 def dfs_pools(
-    graph: Adjacency, nodes: Tensor, counts: Tensor, pool_size: int, path_length: int, seed: int
-) -> tuple[Tensor, Tensor]:
+    graph: Adjacency,
+    nodes: Tensor,
+    counts: Tensor,
+    pool_size: int,
+    path_length: int,
+    seed: int,
+    keys: Tensor | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
     """Build each node's pool by a random depth-first search (the paper's Algorithm 2).
 
     The pool holds the first ``path_length`` non-neighbours that the search finds, and their
     neighbours. If the search finds too few, or the pool holds fewer than ``counts[b]`` nodes,
     uniform non-neighbours top it up to twice that count, so that the draw still has a choice.
 
+    Evaluation gives ``keys``. They then seed the searches, and no pool is topped up.
+
     Returns:
-        The pools as int32 ``[B, pool_size]`` padded with -1, and the size of each.
+        The pools as int32 ``[B, pool_size]`` padded with -1, the size of each, and the size to
+        which training would top it up.
     """
-    return _search_pools(graph, nodes, nodes, counts, pool_size, path_length, seed, True)[:2]
-
-
-def local_dfs_pools(
-    graph: Adjacency,
-    nodes: Tensor,
-    keys: Tensor,
-    counts: Tensor,
-    pool_size: int,
-    path_length: int,
-    seed: int,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Build pools as :func:`dfs_pools` does, but seed them by ``keys`` and never top them up.
-
-    The third result is the size to which each pool would have been topped up.
-    """
-    return _search_pools(graph, nodes, keys, counts, pool_size, path_length, seed, False)
-
-
-def _search_pools(
-    graph: Adjacency,
-    nodes: Tensor,
-    keys: Tensor,
-    counts: Tensor,
-    pool_size: int,
-    path_length: int,
-    seed: int,
-    top_up: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
+    top_up = keys is None
+    keys = nodes if keys is None else keys
     pools = torch.full((len(nodes), pool_size), -1, dtype=torch.int32)
     sizes, full_sizes = torch.empty(2, len(nodes), dtype=torch.int64)
     tensors = graph.indptr, graph.indices, nodes, keys, counts, pools, sizes, full_sizes

@@ -11,7 +11,7 @@ from d2gcn_kernels.cpu.sets import choose, table_size
 from d2gcn_kernels.cpu.threads import run_in_threads
 from d2gcn_pl.graph import Adjacency
 from d2gcn_pl.negatives.pooled import PooledSampler
-from d2gcn_pl.negatives.pools import PoolKind, global_pools
+from d2gcn_pl.negatives.pools import global_pools
 
 
 class UniformSampler(PooledSampler):
@@ -29,15 +29,6 @@ class UniformSampler(PooledSampler):
     """
 
     reads_features = False
-
-    def __init__(
-        self,
-        pool: PoolKind = "all",
-        pool_size: int = 64,
-        path_length: int = 5,
-        max_negatives: int = 4,
-    ) -> None:
-        super().__init__(pool, pool_size, path_length, max_negatives)
 
     def sample(self, graph: Adjacency, features: Features, nodes: Tensor, seed: int) -> Tensor:
         if self.pool != "dfs":

@@ -18,7 +18,7 @@ def adjacency(graph):
 
 def dfs_pool(graph, node, path_length, seed=0, count=1, pool_size=64):
     arguments = torch.tensor([node]), torch.tensor([count]), pool_size, path_length, seed
-    pools, sizes = dfs_pools(adjacency(graph), *arguments)
+    pools, sizes, _ = dfs_pools(adjacency(graph), *arguments)
     return pools[0, : sizes[0]].tolist()
 
 
