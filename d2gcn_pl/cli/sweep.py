@@ -20,7 +20,7 @@ from d2gcn_pl.runs.trainer import quieten_libraries
 from d2gcn_pl.search.grid import Sweep
 from d2gcn_pl.search.report import write_report
 from d2gcn_pl.search.shards import own_shard
-from d2gcn_pl.search.trials import Fingerprints, Plan, Trial, plan
+from d2gcn_pl.search.trials import Plan, plan
 from d2gcn_pl.search.workers import run_trials
 from d2gcn_pl.training.checkpoints import Stopped
 
@@ -36,7 +36,7 @@ def main(name: str, args: list[str]) -> int:
     sweeps = [Sweep.read(path, flags) for path in options.sweeps]
     if len({sweep.name for sweep in sweeps}) < len(sweeps):
         raise InputError("Two sweeps have one file name, which their reports take; rename one.")
-    fingerprints = Fingerprints()
+    fingerprints: dict[str, int] = {}
     plans = [plan(sweep, output, fingerprints) for sweep in sweeps]
     handler = signal.signal(signal.SIGTERM, _stop)
     try:
@@ -102,18 +102,13 @@ def _parser(name: str) -> argparse.ArgumentParser:
 
 def _train(sweeps: list[Sweep], plans: list[Plan], shard: slice, workers: int) -> int:
     """Run this shard's unfinished trials, and return how many failed."""
-    names: dict[Trial, str] = {
-        trial: f"{', '.join(filter(None, cell.labels.values()))}, seed {trial.seed}"
-        for trials in plans
-        for cell, trial in trials
-    }
+    names, order = {}, {}
+    for sweep, trials in zip(sweeps, plans, strict=True):
+        for cell, trial in trials:
+            names[trial] = f"{', '.join(filter(None, cell.labels.values()))}, seed {trial.seed}"
+            # By seed and split, so that a sweep that is cut short still compares like with like.
+            order[trial] = trial.seed, [cell.labels[axis] for axis in sweep.split_axes]
     own = list(names)[shard]
-    # By seed and split, so that a sweep that is cut short still compares like with like.
-    order = {
-        trial: (trial.seed, [cell.labels[axis] for axis in sweep.split_axes])
-        for sweep, trials in zip(sweeps, plans, strict=True)
-        for cell, trial in trials
-    }
     waiting = sorted((t for t in own if t.status != "finished"), key=order.__getitem__)
     print(f"{len(own)} trials, {len(own) - len(waiting)} finished already", file=sys.stderr)
     failures, threads = 0, max(threads_for_rank(1) // workers, 1)

@@ -50,7 +50,8 @@ def cached(build: Callable[[], Graph], recipe: Any, files: Iterable[Path]) -> Gr
     entry = cache_folder() / f"{_digest(recipe)}-{_digest(state)}"
     with suppress(InputError):
         return _open(entry)
-    lock = _lock(entry)
+    # The name's first two digits choose one of 256 locks, so that lock files never pile up.
+    lock = FileLock(entry.parent / ".locks" / entry.name[:2])
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -95,11 +96,6 @@ def _open(entry: Path) -> Graph:
     with suppress(OSError):
         os.utime(entry)  # marks it as recently used
     return graph
-
-
-def _lock(entry: Path) -> FileLock:
-    """One of 256 locks, chosen by the recipe's first digits so that lock files never pile up."""
-    return FileLock(entry.parent / ".locks" / entry.name[:2])
 
 
 def _make_room(new: Path) -> None:

@@ -59,23 +59,11 @@ class Trial:
 Plan = list[tuple[Cell, Trial]]
 
 
-class Fingerprints:
-    """The fingerprints of the cells' graphs. Each distinct graph is loaded once, and not kept."""
-
-    def __init__(self) -> None:
-        self._known: dict[str, int] = {}
-
-    def of(self, config: RunConfig) -> int:
-        source = Source.from_settings(config.data)
-        if (key := json.dumps(source.settings(), sort_keys=True)) not in self._known:
-            self._known[key] = load_graph(source, None, config.model.needs_edges).fingerprint
-        return self._known[key]
-
-
-def plan(sweep: Sweep, output: Path, fingerprints: Fingerprints) -> Plan:
+def plan(sweep: Sweep, output: Path, fingerprints: dict[str, int]) -> Plan:
     """Parse every cell and read its graph, so that a mistake shows before anything is trained.
 
-    Each cell's full config is written under ``output/trials``.
+    Each cell's full config is written under ``output/trials``. ``fingerprints`` collects those of
+    the graphs read so far, so that sweeps that share it load each distinct graph once.
     """
     trials = []
     for cell in sweep.cells:
@@ -84,7 +72,7 @@ def plan(sweep: Sweep, output: Path, fingerprints: Fingerprints) -> Plan:
             parsed.make_modules()  # which checks their settings
             settings = parsed.plain()
             _require_one_process(settings)
-            fingerprint = fingerprints.of(parsed)
+            fingerprint = _fingerprint(parsed, fingerprints)
         except InputError as error:
             raise InputError(f"In the sweep {sweep.name}, at {cell.labels}: {error}") from error
         name = _digest(settings, fingerprint, parsed.model.network_digest())
@@ -93,6 +81,13 @@ def plan(sweep: Sweep, output: Path, fingerprints: Fingerprints) -> Plan:
         seeds = range(sweep.first_seed, sweep.first_seed + cell.seeds)
         trials += [(cell, Trial(config, seed, fingerprint)) for seed in seeds]
     return trials
+
+
+def _fingerprint(config: RunConfig, known: dict[str, int]) -> int:
+    source = Source.from_settings(config.data)
+    if (key := json.dumps(source.settings(), sort_keys=True)) not in known:
+        known[key] = load_graph(source, None, config.model.needs_edges).fingerprint
+    return known[key]
 
 
 def _require_one_process(settings: Settings) -> None:

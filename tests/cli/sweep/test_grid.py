@@ -1,5 +1,5 @@
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import pytest
 import yaml
@@ -19,7 +19,8 @@ def read(tmp_path, text, *flags):
 
 def plan(sweep, output):
     """Plan without reading any graph."""
-    return trials.plan(sweep, output, Mock(of=lambda settings: 0))
+    with patch.object(trials, "load_graph", return_value=Mock(fingerprint=0)):
+        return trials.plan(sweep, output, {})
 
 
 def settings_of(trial):
