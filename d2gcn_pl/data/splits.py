@@ -1,4 +1,4 @@
-"""Random training, validation and test splits, for graphs that have no split of their own."""
+"""Splitting labelled nodes into training, validation and test nodes, at random or in order."""
 
 import logging
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.errors import InputError, require_range
-from d2gcn_pl.graph import UNLABELLED, DrawnSplits, Split
+from d2gcn_pl.graph import SPLITS, DrawnSplits, Split, has_label
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,8 @@ class SplitOptions:
         index: Which split to use, counting from 0, if a graph has several of its own.
         per_class: Train on this many nodes of each class, instead of a fraction. This split is
             drawn even for a graph that has its own.
+        by: A node column of dates or numbers. The earliest values train and the latest test, even
+            in a graph that has its own split. The column is then no feature, unless it is named.
     """
 
     train: float = 0.6
@@ -31,11 +33,17 @@ class SplitOptions:
     seed: int = 0
     index: int = 0
     per_class: int | None = None
+    by: str | None = None
 
     def __post_init__(self) -> None:
         require_range("split.val", self.val, 0, 1)
         require_range("split.seed", self.seed, 0)
         require_range("split.index", self.index, 0)
+        if self.by is not None and (self.index or self.per_class is not None):
+            other = "index" if self.index else "per_class"
+            raise InputError(
+                f"split.by and split.{other} each choose a split; set only one of them."
+            )
         if self.per_class is not None:
             require_range("split.per_class", self.per_class, 1)
             if self.index:
@@ -49,8 +57,15 @@ class SplitOptions:
                 "fraction above 0, and fractions that add up to at most 1."
             )
 
+    @property
+    def parts(self) -> list[Split]:
+        """The splits whose fraction is above 0."""
+        fractions = self.train, self.val, 1 - self.train - self.val
+        return [part for part, share in zip(SPLITS, fractions, strict=True) if share > 1e-9]
+
     def for_own_split(self) -> "SplitOptions":
         """Keep the options that apply to a graph with its own split, and warn about the others."""
+        _refuse_by(self)
         applied = SplitOptions(index=self.index)
         if applied != self:
             log.warning("The graph keeps its own split; split.train, val and seed do not apply.")
@@ -68,14 +83,20 @@ class SplitOptions:
 
 
 def stratified_split(y: Tensor, options: SplitOptions) -> dict[Split, Tensor]:
-    """Split the labelled nodes class by class. Every class gets a training node first."""
+    """Split the labelled nodes class by class. Every class gets a training node first.
+
+    A node with several labels counts under its rarest, and numbers to regress are one class.
+    """
+    _refuse_by(options)
+    if options.per_class is not None and (y.dim() > 1 or y.is_floating_point()):
+        raise InputError("split.per_class needs one class a node; set split.train instead.")
     if options.index:
         raise InputError(
             f"split.index is {options.index}, but the graph has no splits of its own; "
             "set split.seed for another random split."
         )
-    labels = y.numpy()
-    nodes = np.random.default_rng(options.seed).permutation(np.flatnonzero(labels != UNLABELLED))
+    labels = _strata(y)
+    nodes = np.random.default_rng(options.seed).permutation(np.flatnonzero(has_label(y).numpy()))
     nodes = nodes[np.argsort(labels[nodes], kind="stable")]
     sizes = np.unique(labels[nodes], return_counts=True)[1]
     rank = np.arange(len(nodes)) - np.repeat(sizes.cumsum() - sizes, sizes)
@@ -93,3 +114,36 @@ def stratified_split(y: Tensor, options: SplitOptions) -> dict[Split, Tensor]:
     return DrawnSplits(
         {name: torch.from_numpy(np.sort(nodes[mask])) for name, mask in masks.items()}
     )
+
+
+def ordered_split(values: np.ndarray, options: SplitOptions) -> dict[Split, Tensor]:
+    """Split the nodes whose value is not NaN, lowest first. Equal values share a split."""
+    nodes = np.flatnonzero(~np.isnan(values))
+    _, rank, counts = np.unique(values[nodes], return_inverse=True, return_counts=True)
+    below = np.r_[0, counts.cumsum()]
+    splits = {part: torch.empty(0, dtype=torch.long) for part in SPLITS}
+    fractions = {"train": options.train, "val": options.train + options.val, "test": 1}
+    start = 0
+    for later, part in zip(reversed(range(len(options.parts))), options.parts, strict=True):
+        nearest = int(np.abs(below - fractions[part] * len(nodes)).argmin())
+        stop = max(min(nearest, len(counts) - later), start + 1)  # each split gets a value
+        splits[part], start = torch.from_numpy(nodes[(start <= rank) & (rank < stop)]), stop
+    return splits
+
+
+def _strata(y: Tensor) -> np.ndarray:
+    if y.is_floating_point():
+        return np.zeros(len(y), np.int64)
+    if y.dim() == 1:
+        return y.numpy()
+    present = y.numpy() == 1
+    rarest_first = present[:, np.argsort(present.sum(0), kind="stable")]
+    return np.where(present.any(1), rarest_first.argmax(1), -1)
+
+
+def _refuse_by(options: SplitOptions) -> None:
+    if options.by is not None:
+        raise InputError(
+            f"split.by is {options.by}, but only files and data frames have columns to split by; "
+            "set it to null. A store keeps the split that it was converted with."
+        )

@@ -12,12 +12,16 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
+def folded(value: str) -> str:
+    """A value without its letter case, its characters' width and a final full stop or ``.0``."""
+    return re.sub(r"(\.0*|。)$", "", unicodedata.normalize("NFKC", value).casefold())
+
+
 def note_lookalikes(name: str, values: list[str], notes: list[str]) -> None:
     """Point out two values of a column that may differ only by a typo, as ``Cat`` and ``cat.``."""
     seen: dict[str, str] = {}
     for value in values:
-        folded = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", value).casefold())
-        if (other := seen.setdefault(folded, value)) != value:
+        if (other := seen.setdefault(folded(value), value)) != value:
             notes.append(
                 f"Column {name} has both {other!r} and {value!r}, which count as two different "
                 "values."

@@ -60,3 +60,15 @@ def test_bad_options_are_refused(options):
 def test_an_index_needs_splits_to_pick_from():
     with pytest.raises(InputError, match="no splits of its own"):
         stratified_split(torch.zeros(5, dtype=torch.long), SplitOptions(index=1))
+
+
+def test_numbers_and_sets_of_labels_are_split_too():
+    amounts = torch.cat([torch.arange(50.0), torch.full((5,), torch.nan)])
+    sets = torch.tensor([[1, 0]] * 39 + [[0, 0]] * 10 + [[1, 1]] + [[-1, -1]] * 5, dtype=torch.int8)
+    for y in (amounts, sets):
+        splits = stratified_split(y, SplitOptions())
+        assert [len(nodes) for nodes in splits.values()] == [30, 10, 10]
+        assert sorted(torch.cat(list(splits.values())).tolist()) == list(range(50))
+        with pytest.raises(InputError, match="per_class needs one class a node"):
+            stratified_split(y, SplitOptions(per_class=3))
+    assert 49 in splits["train"]  # the only node with the second label

@@ -32,6 +32,10 @@ def make_features(
 ) -> tuple[Tensor, State]:
     """Return ``x`` and its encoders' states. They are fitted unless ``schema`` holds them."""
     states: State = {"matrix": None, "structure": None}
+    if labels.split_by not in keys(cells.options.feature_columns) | keys(
+        cells.options.keep_columns
+    ):
+        names = [name for name in names if name != labels.split_by]
     states["columns"], blocks = _encode_columns(cells, names, schema, notes)
     if schema and schema["matrix"] and matrix is None:
         raise InputError(

@@ -1,6 +1,6 @@
 """Reading the labels and the split from the node table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,15 +8,17 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from d2gcn_pl.data.files.names import natural
+from d2gcn_pl.data.files.columns import TableColumn
+from d2gcn_pl.data.files.label_column import LabelColumn
+from d2gcn_pl.data.files.names import key
 from d2gcn_pl.data.files.numbers import MISSING, Cells
-from d2gcn_pl.data.files.options import flag
+from d2gcn_pl.data.files.targets import fit_targets, no_targets, read_targets
 from d2gcn_pl.data.reading import Reading
-from d2gcn_pl.data.splits import stratified_split
+from d2gcn_pl.data.splits import ordered_split, stratified_split
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.base import State
-from d2gcn_pl.features.notes import listing, note_lookalikes
-from d2gcn_pl.graph import MAX_CLASSES, UNLABELLED, Split, TaskName
+from d2gcn_pl.features.notes import listing
+from d2gcn_pl.graph import Split, TaskName, has_label
 
 SPLIT_WORDS: dict[Split, list[str]] = {
     "train": ["train", "training"],
@@ -35,6 +37,7 @@ class Labels:
     task: TaskName
     splits: dict[Split, Tensor]
     state: State
+    split_by: str | None = None  # the column in whose order the nodes were split
 
 
 def read_labels(
@@ -46,60 +49,59 @@ def read_labels(
     notes: list[str],
 ) -> Labels:
     """Read the label column, if there is one, and read or draw the split."""
-    schema = reading.schema
-    classes = schema["classes"] if schema else find_classes(cells, name, notes) if name else []
-    y = number_labels(cells, name, classes, notes)
-    if splits := given_splits(cells, split_name, y, notes):
-        reading.split.for_own_split().pick(num_splits)
-    elif bool((y == UNLABELLED).all()):
+    column = None if name is None else LabelColumn(cells, name)
+    if reading.schema:
+        state = reading.schema
+    else:
+        state = fit_targets(column, reading.task, notes) if column else {"classes": []}
+    y = read_targets(column, state, notes) if column else no_targets(state, len(cells.table))
+    labelled, options = has_label(y).numpy(), reading.split
+    by = None if options.by is None else key(options.by)
+    if by and by not in cells.table.columns and reading.schema:  # a new graph need not have it
+        by, options = None, replace(options, by=None)
+    if by:
+        splits = _split_by(cells, by, labelled, reading, notes)
+    elif given := given_splits(cells, split_name, labelled, notes):
+        options.for_own_split().pick(num_splits)
+        splits = given
+    elif not labelled.any():
         splits = {part: torch.empty(0, dtype=torch.long) for part in MASKS}
     else:
-        notes.append("There is no split column, so each class is split at random.")
-        splits = stratified_split(y, reading.split)
-    return Labels(y, classes, "classes", splits, {"classes": classes})
+        notes.append("There is no split column, so the labelled nodes are split at random.")
+        splits = stratified_split(y, options)
+    return Labels(y, state["classes"], state.get("task", "classes"), splits, state, by)
 
 
-def find_classes(cells: Cells, name: str, notes: list[str]) -> list[str]:
-    """Return the distinct labels in natural order, refusing a column that holds no classes."""
-    labels = cells.text(name).drop_null()
-    count = len(distinct := labels.unique())
-    # A few classes with one label each are allowed if there are many unlabelled nodes.
-    if count > MAX_CLASSES or count > max(0.75 * len(labels), min(20, len(cells.table) / 2), 4):
+def _split_by(
+    cells: Cells, name: str, labelled: np.ndarray, reading: Reading, notes: list[str]
+) -> dict[Split, Tensor]:
+    """Split the labelled nodes in the order of a column of dates or numbers."""
+    if name not in cells.table.columns:
         raise InputError(
-            f"{cells.table.name}, column {name}: {count:,} classes for {len(labels):,} labelled "
-            f"nodes look like names or measurements (the limit is {MAX_CLASSES:,}); "
-            f"name a column of classes with {flag('label_column')}."
+            f"{cells.table.name} has no column {name}, only {listing(cells.table.columns)}; "
+            "correct --data.split.by."
         )
-    classes = sorted(distinct.to_pylist(), key=natural)
-    if odd := [repr(label) for label in classes if label in (*MISSING, "-1", "?", "unknown")]:
-        notes.append(
-            f"The label {listing(odd)} counts as a class; if it means no label, list it in "
-            f"{flag('missing_values')}."
+    column = TableColumn(cells, name)
+    if column.holds not in ("numbers", "dates"):
+        column = TableColumn(cells, name, "dates")  # which also reads months, such as 2024-01
+    if unknown := np.count_nonzero(labelled & np.isnan(column.numbers)):
+        notes.append(f"{unknown:,} labelled nodes are in no split, as they have no {name}.")
+    splits = ordered_split(np.where(labelled, column.numbers, np.nan), reading.split)
+    empty = [part for part in reading.split.parts if not len(splits[part])]
+    if empty and labelled.any() and not reading.schema:
+        raise InputError(
+            f"{column.where} has too few different values among the labelled nodes to fill the "
+            f"{empty[0]} split; name another column with --data.split.by."
         )
-    note_lookalikes(name, classes, notes)
-    return classes
-
-
-def number_labels(cells: Cells, name: str | None, classes: list[str], notes: list[str]) -> Tensor:
-    """Return the index in ``classes`` of each node's label, or UNLABELLED."""
-    if name is None:
-        return torch.full((len(cells.table),), UNLABELLED)
-    labels = cells.text(name)
-    numbers = pc.index_in(labels, pa.array(classes, pa.string()))
-    if new := numbers.null_count - labels.null_count:
-        examples = labels.filter(numbers.is_null()).drop_null().unique().to_pylist()
-        notes.append(
-            f"{new:,} nodes count as unlabelled, as the model does not know their classes: "
-            f"{listing(map(repr, examples))}."
-        )
-    return torch.from_numpy(numbers.fill_null(UNLABELLED).to_numpy().astype(np.int64))
+    notes.append(f"The nodes are split by {name}: the earliest train, and the latest test.")
+    return splits
 
 
 def given_splits(
-    cells: Cells, name: str | None, y: Tensor, notes: list[str]
+    cells: Cells, name: str | None, labelled: np.ndarray, notes: list[str]
 ) -> dict[Split, Tensor] | None:
     """Read the split from the column ``name``, or else from mask columns, if either is there."""
-    table, labelled = cells.table, y.numpy() != UNLABELLED
+    table = cells.table
     if name is not None:
         words = pc.utf8_lower(cells.text(name, MISSING))
         masks = {part: pc.is_in(words, pa.array(w)).to_numpy() for part, w in SPLIT_WORDS.items()}

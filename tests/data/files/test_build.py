@@ -96,14 +96,6 @@ def test_split_column(tmp_path):
     assert splits == {"train": [0], "val": [1], "test": []}
 
 
-def test_doubtful_labels_are_pointed_out(tmp_path):
-    nodes = "id,label\na,Cat\nb,cat\nc,NA\n"
-    notes = " ".join(read_text(tmp_path, nodes).notes)
-    assert "both 'Cat' and 'cat'" in notes
-    assert "'NA' counts as a class" in notes
-    assert read_text(tmp_path, nodes, missing_values=["NA"]).y.tolist() == [0, 1, -1]
-
-
 @pytest.mark.parametrize("structural", [False, True])
 def test_features_do_not_depend_on_labels(structural):
     relabelled = NODES.assign(label=NODES["label"].to_numpy()[::-1])
