@@ -1,22 +1,29 @@
 """Turning a table of edges into neighbour lists, and into features of the nodes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
-from torch import Tensor
 
-from d2gcn_pl.data.edge_weights import WEIGHT_SCALING, scale_weights
+from d2gcn_pl.data.direction import DIRECTED, has_mirror, is_directed, is_lopsided
+from d2gcn_pl.data.files.edge_columns import fit_edge_columns, read_measures
 from d2gcn_pl.data.files.numbers import Cells
-from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.data.files.table import Table
+from d2gcn_pl.data.files.types import find_target_nodes as find_target_nodes
+from d2gcn_pl.data.files.types import node_type_column, read_types, type_column
+from d2gcn_pl.data.files.weights import read_weights, weighted_adjacency
 from d2gcn_pl.data.reading import Reading
-from d2gcn_pl.errors import InputError
+from d2gcn_pl.data.relations import RELATIONS, Kinds, fit_relations, relation_masks
 from d2gcn_pl.features.base import Block, State
+from d2gcn_pl.features.edge_summaries import Events, Measure, SummaryEncoder
+from d2gcn_pl.features.notes import listing
 from d2gcn_pl.graph import Adjacency
 
-_FLOAT32_RANGE = 1e-30, 1e30
-_MAX_UNIT = 1e15  # a multiple of the median, so that an outlier cannot make the rest underflow
+SUMMARIES = "edge_summaries"  # the key in Graph.schema under which Links.blocks' features are named
 
 
 @dataclass(frozen=True)
@@ -59,85 +66,125 @@ def read_links(
     """Read the edges of the nodes in a table, as the reading's schema says if there is one."""
     schema, num_nodes = reading.schema, len(nodes.table)
     if edges is None:
-        empty = Adjacency.from_edges(torch.empty(2, 0, dtype=torch.long), num_nodes)
-        return Links(empty, {"weight_unit": None})
-    unit, name = schema["weight_unit"] if schema else None, edges.weight
-    if unit and not name:
-        raise InputError(
-            f"The model was trained with edge weights, and {edges.table.name} has none; add them, "
-            f"or name their column with {flag('weight_column')}."
-        )
-    if schema and name and not unit:
-        notes.append("Left out the edge weights, as the model was trained without.")
-        name = None
-    weight = read_weights(edges.table, name, nodes.options) if name else None
-    edges.table.columns.clear()
-    return Links(*build_adjacency(edges.ends, num_nodes, weight, schema, notes))
-
-
-def find_target_nodes(
-    nodes: Cells, labelled: Tensor, state: State, reading: Reading, notes: list[str]
-) -> Tensor | None:
-    """The nodes of the types that have labels, or None for all. It may add to ``state``."""
-    return None
-
-
-def read_weights(edges: Table, name: str, options: FileOptions) -> np.ndarray:
-    """Read the weights, refusing any that are missing or negative."""
-    remedy = f"correct it, or list the column in {flag('ignore_columns')}"
-    weight = Cells(edges, options).numbers(name, remedy)
-    if not (valid := weight >= 0).all():
-        edges.refuse(name, ~valid, f"is not a weight of 0 or more; {remedy}")
-    return weight
-
-
-def build_adjacency(
-    ends: np.ndarray,
-    num_nodes: int,
-    weight: np.ndarray | None,
-    schema: State | None,
-    notes: list[str],
-) -> tuple[Adjacency, State]:
-    """Build undirected neighbour lists, and the schema's record of how weights were scaled."""
-    loops = ends[0] == ends[1]
-    zeros = 0 if weight is None else int(np.count_nonzero((weight == 0) & ~loops))
-    made: State = {"weight_unit": None}
-    weight_notes: list[str] = []
+        edges = EdgeList(np.empty((2, 0), np.int32), Table("The edge list", {}, []), None, None)
+    weight = read_weights(Cells(edges.table, nodes.options), edges.weight, schema, notes)
+    state: State = {"weight_unit": None}
     if weight is None:
-        adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes)
+        adjacency = Adjacency.from_edges(torch.from_numpy(edges.ends), num_nodes)
+        edges = replace(edges, weight=None)
     else:
-        adjacency, made = _weighted(ends, num_nodes, weight, schema, weight_notes)
-    rows, pairs, num_loops = ends.shape[1], len(adjacency.indices) // 2, int(loops.sum())
-    notes.append(f"Direction is not used: {rows:,} listed edges make {pairs:,} undirected ones.")
-    if repeats := rows - num_loops - zeros - pairs:
-        notes.append(f"Merged {repeats:,} edges that repeat or reverse another.")
+        adjacency, state = weighted_adjacency(edges.ends, num_nodes, weight, schema, notes)
+    node_type = schema.get("node_type") if schema else node_type_column(nodes, id_name)
+    id_orders = _id_orders(nodes.table.columns[id_name])
+    links = describe_links(adjacency, edges, weight, nodes, node_type, id_orders, reading, notes)
+    edges.table.columns.clear()
+    return replace(links, state=state | links.state)
+
+
+def describe_links(
+    adjacency: Adjacency,
+    edges: EdgeList,
+    weight: np.ndarray | None,
+    nodes: Cells,
+    node_type: str | None,
+    id_orders: Iterable[np.ndarray],
+    reading: Reading,
+    notes: list[str],
+) -> Links:
+    """Add what plain neighbour lists lose of their ``edges``: direction, types and columns.
+
+    The state has no keys for a plain undirected graph, and a schema without them reads as one.
+    """
+    schema, cells = reading.schema, Cells(edges.table, nodes.options)
+    rows = _counted_rows(edges.ends, weight, notes)
+    ends, num_pairs = edges.ends[:, rows], len(adjacency.indices) // 2
+    state = _fit_columns(edges, cells, notes) if schema is None else dict(schema)
+    state["node_type"] = node_type
+    measures = read_measures(cells, state.get("edge_columns", []), rows, notes)
+    values = [measure.values for measure in measures]
+    directed, reason = is_directed(ends, num_pairs, values, id_orders, edges.directed, reading)
+    state[DIRECTED] = directed
+    if edges.ends.size:
+        notes += _direction_notes(directed, reason, ends.shape[1], num_pairs, weight is not None)
+
+    node_types = read_types(nodes, node_type) if node_type else None
+    kinds = Kinds.of(ends, node_types, "node")
+    if edge_type := state.get("edge_type"):
+        types = read_types(cells, edge_type)
+        kinds = Kinds.of(ends, replace(types, codes=types.codes[rows]), "edge")
+    if schema is None and num_pairs and (directed or len(kinds.names) > 1):
+        state[RELATIONS] = fit_relations(kinds, ends, node_types, directed)
+    if relations := state.get(RELATIONS):
+        masks = relation_masks(kinds, ends, adjacency.num_nodes, relations, notes)
+        adjacency = replace(adjacency, relations=masks)
+
+    blocks = []
+    if state.get(SUMMARIES) if schema is not None else measures or (directed and is_lopsided(ends)):
         if weight is not None:
+            amounts = weight[rows] / state.setdefault("weight_mean", float(weight[rows].mean()))
+            measures.append(Measure("weight", np.log(amounts), True, amounts))
+        events = _events(ends, adjacency.num_nodes, directed, measures)
+        if schema is None:
+            state[SUMMARIES] = SummaryEncoder.fit(events, notes).state
+        blocks = SummaryEncoder(state[SUMMARIES]).transform(events, notes)
+        described = ["counts", *(column["name"] for column in state.get("edge_columns", ()))]
+        notes.append(
+            f"{len(state[SUMMARIES])} features summarise each node's edges: {listing(described)}."
+        )
+    state = {key: value for key, value in state.items() if value}
+    return Links(adjacency, state, relations["names"] if relations else [], blocks)
+
+
+def _counted_rows(
+    ends: np.ndarray, weight: np.ndarray | None, notes: list[str]
+) -> np.ndarray | slice:
+    """The rows that are neither self-loops nor of weight 0."""
+    loops = ends[0] == ends[1]
+    kept = ~loops if weight is None else ~loops & (weight > 0)
+    if count := np.count_nonzero(loops):
+        notes.append(f"Left out {count:,} self-loops, as the model adds its own to every node.")
+    if count := np.count_nonzero(~kept & ~loops):
+        notes.append(f"Left out {count:,} edges of weight 0.")
+    return slice(None) if kept.all() else kept
+
+
+def _fit_columns(edges: EdgeList, cells: Cells, notes: list[str]) -> State:
+    edge_type = type_column(cells, "edge")
+    columns = {name: values for name, values in cells.table.columns.items() if name != edges.weight}
+    cells = replace(cells, table=replace(cells.table, columns=columns))
+    states = fit_edge_columns(cells, edges.ends, {edge_type} if edge_type else set(), notes)
+    is_used = any(state["name"] == edge_type for state in states)
+    return {"edge_columns": states, "edge_type": edge_type if is_used else None}
+
+
+def _direction_notes(
+    directed: bool, reason: str, rows: int, pairs: int, is_weighted: bool
+) -> list[str]:
+    notes = [
+        f"Direction is {'kept' if directed else 'not used'}, {reason}: {rows:,} listed edges join "
+        f"{pairs:,} pairs of nodes."
+    ]
+    if not reason.startswith("as in training"):
+        notes[0] += f" To change that, set --data.directed {str(not directed).lower()}."
+    if rows > pairs:
+        notes.append(f"Merged {rows - pairs:,} edges that repeat or reverse another.")
+        if is_weighted:
             notes[-1] += " Repeated weights are summed, and the heavier direction is kept."
-    if num_loops:
-        notes.append(f"Left out {num_loops:,} self-loops, as the model adds its own to every node.")
-    if zeros:
-        notes.append(f"Left out {zeros:,} edges of weight 0.")
-    notes += weight_notes
-    return adjacency, made
+    return notes
 
 
-def _weighted(
-    ends: np.ndarray, num_nodes: int, weight: np.ndarray, schema: State | None, notes: list[str]
-) -> tuple[Adjacency, State]:
-    """Divide the weights by a unit that fits them into float32, merge repeats, and scale them."""
-    scaling = schema.get(WEIGHT_SCALING) if schema else None
-    unit = schema["weight_unit"] if schema and scaling else _unit(weight)
-    if schema and not scaling:  # a model of version 0.2, whose unit is the mean weight
-        scaling = {"ceiling": np.inf, "power": 1.0, "factor": unit / schema["weight_unit"]}
-    in_units = np.where(weight > 0, np.clip(weight / unit, *_FLOAT32_RANGE), 0)
-    adjacency = Adjacency.from_edges(torch.from_numpy(ends), num_nodes, torch.from_numpy(in_units))
-    adjacency, scaling = scale_weights(adjacency, scaling, notes)
-    notes.append("Edge weights are scaled so that their mean in training is 1.")
-    return adjacency, {"weight_unit": unit, WEIGHT_SCALING: scaling}
+def _events(ends: np.ndarray, num_nodes: int, directed: bool, measures: list[Measure]) -> Events:
+    """An undirected edge that is listed in both directions is one event."""
+    if not directed:
+        mirrored = has_mirror(ends, [measure.values for measure in measures])
+        once = ~mirrored | (ends[0] < ends[1])
+        ends, measures = ends[:, once], [measure.take(once) for measure in measures]
+    return Events(ends, num_nodes, directed, measures)
 
 
-def _unit(weight: np.ndarray) -> float:
-    largest = float(weight.max(initial=0)) or 1.0
-    if largest <= _MAX_UNIT * weight.min(initial=largest, where=weight > 0):
-        return largest
-    return min(largest, _MAX_UNIT * float(np.median(weight[weight > 0])))
+def _id_orders(ids: pa.ChunkedArray) -> Iterator[np.ndarray]:
+    """Sort keys of the ids: by length and then text, as the nodes are; as text; and as numbers."""
+    yield np.arange(len(ids), dtype=np.int32)
+    yield pc.rank(ids).to_numpy()
+    with suppress(pa.ArrowInvalid):
+        yield ids.cast(pa.float64()).to_numpy()

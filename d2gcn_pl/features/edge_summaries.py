@@ -1,0 +1,181 @@
+"""The encoder that summarises each node's edges as features of the node.
+
+Every listed edge is an event, so a repeated edge counts each time. In a directed graph, a node's
+incoming and outgoing edges are summarised apart.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from d2gcn_pl.features.base import Block, Encoder, NumberColumn
+from d2gcn_pl.features.numbers import fit_numbers, restore_numbers
+
+MAX_SUMMARIES = 256
+_MAX_DETAILED = 8  # with more measures than this, each has only its mean
+_SAMPLE = 2**16
+Named = Iterator[tuple[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One number for each edge, which is NaN where it is missing.
+
+    Attributes:
+        values: as a column's encoder scaled them.
+        is_detailed: whether to summarise their spread as well as their mean.
+        amounts: the unscaled values, if their sum means something.
+        times: the unscaled values, if they are times.
+    """
+
+    name: str
+    values: np.ndarray
+    is_detailed: bool = False
+    amounts: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    def take(self, edges: np.ndarray) -> Self:
+        arrays = {key: value for key, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **{key: array[edges] for key, array in arrays.items()})
+
+
+class _Groups:
+    """Values, each of which belongs to a node. A statistic of too few values is NaN."""
+
+    def __init__(self, nodes: np.ndarray, values: np.ndarray, num_nodes: int) -> None:
+        if (missing := np.isnan(values)).any():
+            nodes, values = nodes[~missing], values[~missing]
+        self.nodes, self.values, self.num_nodes = nodes, values.astype(np.float64), num_nodes
+        self.count = np.bincount(nodes, minlength=num_nodes)
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.nodes, values, self.num_nodes)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.sum(self.values) / np.where(self.count, self.count, np.nan)
+
+    @property
+    def deviation(self) -> np.ndarray:
+        squares = self.sum(np.square(self.values - self.mean[self.nodes]))
+        return np.sqrt(squares / np.where(self.count > 1, self.count, np.nan))
+
+    def extreme(self, which: np.ufunc) -> np.ndarray:
+        result = self.mean.copy()
+        with np.errstate(invalid="ignore"):
+            which.at(result, self.nodes, self.values)
+        return result
+
+    def gaps(self) -> "_Groups":
+        """The differences between each node's successive values."""
+        order = self.values.argsort()
+        keys = self.nodes[order] << 32 | np.arange(len(order))
+        keys.sort()
+        nodes, values = keys >> 32, self.values[order][keys & 0xFFFFFFFF]
+        same = nodes[1:] == nodes[:-1]
+        return _Groups(nodes[1:][same], np.diff(values)[same], self.num_nodes)
+
+
+@dataclass(frozen=True)
+class Events:
+    """A graph's listed edges: ``[2, E]`` node numbers with no self-loops, and their measures."""
+
+    ends: np.ndarray
+    num_nodes: int
+    directed: bool
+    measures: list[Measure]
+
+    @cached_property
+    def summaries(self) -> dict[str, np.ndarray]:
+        """Each summary by its name, with the counts and means first. NaN is undefined."""
+        source, target = self.ends.astype(np.int64)
+        sides = {"incoming edges": (target, source), "outgoing edges": (source, target)}
+        if not self.directed:
+            sides = {"edges": (np.r_[target, source], np.r_[source, target])}
+        named = (
+            (f"{name} of {side}", values.astype(np.float32))
+            for summarise in (self._counts, self._means, self._details)
+            for side, (own, other) in sides.items()
+            for name, values in summarise(own, other)
+        )
+        return dict(named)
+
+    def _groups(self, nodes: np.ndarray, values: np.ndarray) -> _Groups:
+        return _Groups(nodes, values if self.directed else np.tile(values, 2), self.num_nodes)
+
+    def _counts(self, own: np.ndarray, other: np.ndarray) -> Named:
+        shape = self.num_nodes, self.num_nodes
+        pairs = sp.csr_array((np.ones(len(own), np.float32), (own, other)), shape)
+        distinct = np.diff(pairs.indptr)
+        repeats = _Groups(np.repeat(np.arange(shape[0]), distinct), pairs.data, shape[0])
+        yield "count", np.log1p(repeats.sum(repeats.values))
+        yield "distinct neighbours", np.log1p(distinct)
+        yield "mean repeats", np.log(np.nan_to_num(repeats.mean, nan=1))
+        yield "most repeats", np.log(np.nan_to_num(repeats.extreme(np.maximum), nan=1))
+        if self.directed:
+            mutual = np.diff(pairs.multiply(pairs.T).tocsr().indptr)
+            yield "mutual neighbours", np.log1p(mutual)
+            yield "reciprocity", mutual / np.maximum(distinct, 1)
+
+    def _means(self, own: np.ndarray, _: np.ndarray) -> Named:
+        for measure in self.measures:
+            yield f"mean {measure.name}", self._groups(own, measure.values).mean
+
+    def _details(self, own: np.ndarray, other: np.ndarray) -> Named:
+        detailed = [measure for measure in self.measures if measure.is_detailed]
+        for measure in detailed if len(detailed) <= _MAX_DETAILED else ():
+            name, groups = measure.name, self._groups(own, measure.values)
+            least, most = groups.extreme(np.minimum), groups.extreme(np.maximum)
+            yield from {f"least {name}": least, f"greatest {name}": most}.items()
+            yield f"deviation in {name}", groups.deviation
+            # A payment may be ordinary for the node, and yet unusual for the other party.
+            usual = self._groups(other, measure.values)
+            excess = usual.values - usual.mean[usual.nodes]
+            excess = _Groups(groups.nodes, excess, self.num_nodes)
+            yield f"least {name} against the other end's mean", excess.extreme(np.minimum)
+            yield f"greatest {name} against the other end's mean", excess.extreme(np.maximum)
+            if measure.amounts is not None:
+                amounts = self._groups(own, measure.amounts)
+                yield f"total {name}", np.arcsinh(amounts.sum(amounts.values))
+            if measure.times is not None:
+                yield f"span in {name}", np.sqrt(most - least)
+                gaps = self._groups(own, measure.times).gaps()
+                yield f"shortest gap in {name}", np.cbrt(gaps.extreme(np.minimum))
+                yield f"longest gap in {name}", np.cbrt(gaps.extreme(np.maximum))
+                spread = gaps.deviation
+                yield f"burstiness in {name}", spread / np.maximum(spread + gaps.mean, 1e-300)
+
+
+class SummaryEncoder(Encoder[Events]):
+    """Scales the summaries as columns of numbers. One that is undefined for a node is 0 there.
+
+    The state maps the name of each feature, in order, to its scaler's state. Constant summaries
+    and copies of others are left out.
+    """
+
+    @classmethod
+    def fit(cls, data: Events, notes: list[str]) -> Self:
+        state, seen = {}, set()
+        for name, values in data.summaries.items():
+            known, digest = values[~np.isnan(values)], hashlib.sha1(values.data).digest()
+            if digest in seen or not len(known) or np.ptp(known) <= 1e-6 * np.abs(known).max():
+                continue
+            if len(state) == MAX_SUMMARIES:
+                notes.append(f"Kept only the first {MAX_SUMMARIES} summaries of the edges.")
+                break
+            seen.add(digest)
+            sample = np.r_[known[:: len(known) // _SAMPLE + 1], known.min(), known.max()]
+            state[name] = fit_numbers(NumberColumn(name, sample.astype(np.float64)), notes).state
+        return cls(state)
+
+    def transform(self, data: Events, notes: list[str]) -> list[Block]:
+        features = np.empty((len(self.state), data.num_nodes), np.float32)
+        for row, (name, scaler) in zip(features, self.state.items(), strict=True):
+            values = data.summaries[name]
+            row[:] = np.where(np.isnan(values), 0, restore_numbers(scaler).scale(values))
+        return [features.T] if self.state else []
