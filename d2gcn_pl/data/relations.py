@@ -44,7 +44,9 @@ class Kinds:
         return cls(types.names, np.broadcast_to(codes, ends.shape))
 
 
-def fit_relations(kinds: Kinds, ends: np.ndarray, node_types: Types | None, directed: bool) -> State:
+def fit_relations(
+    kinds: Kinds, ends: np.ndarray, node_types: Types | None, directed: bool
+) -> State:
     """Give the commonest kinds relations of their own, and pool the rest.
 
     A kind gets two relations, in and out, only if nodes of some one type are at both its ends.

@@ -98,7 +98,7 @@ def load_graph(source: Source, schema: Schema | None = None, needs_edges: bool =
     """
     if schema is not None:
         schema = dict(schema)
-        needs_edges = needs_edges or bool(schema.get("structure"))
+        needs_edges = needs_edges or bool(schema.get("structure") or schema.get("edge_summaries"))
         normalized = schema.pop(transforms.NORMALIZED, False)
         if source.normalize_features is None:
             source = replace(source, normalize_features=normalized)

@@ -86,7 +86,9 @@ def _uses(column: TableColumn, state: State) -> State:
     if column.holds not in ("numbers", "dates"):
         return {"features": sorted(commonest.tolist()), "values": "categories"}
     known, (earliest, latest) = column.known_numbers, _UNIX_SECONDS
-    is_unix = any(earliest < known.min() / unit and known.max() / unit < latest for unit in (1, 1e3))
+    is_unix = any(
+        earliest < known.min() / unit and known.max() / unit < latest for unit in (1, 1e3)
+    )
     values = "amounts"
     if column.holds == "dates" or is_unix or _TIME.fullmatch(column.name):
         values = "times"
@@ -115,7 +117,9 @@ def read_measures(
         ]
         for number in state["features"]:
             block, place = features[number]
-            values = (block[:, [place]].toarray() if sp.issparse(block) else block[:, [place]])[rows, 0]
+            values = (block[:, [place]].toarray() if sp.issparse(block) else block[:, [place]])[
+                rows, 0
+            ]
             if number or kind == "categories":
                 measures.append(Measure(f"{name} {number}", values))
             else:

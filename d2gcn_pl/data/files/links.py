@@ -65,9 +65,8 @@ def read_links(
 ) -> Links:
     """Read the edges of the nodes in a table, as the reading's schema says if there is one."""
     schema, num_nodes = reading.schema, len(nodes.table)
-    if edges is None:
-        edges = EdgeList(np.empty((2, 0), np.int32), Table("The edge list", {}, []), None, None)
-    weight = read_weights(Cells(edges.table, nodes.options), edges.weight, schema, notes)
+    weight = edges and read_weights(Cells(edges.table, nodes.options), edges.weight, schema, notes)
+    edges = edges or EdgeList(np.empty((2, 0), np.int32), Table("No edges", {}, []), None, None)
     state: State = {"weight_unit": None}
     if weight is None:
         adjacency = Adjacency.from_edges(torch.from_numpy(edges.ends), num_nodes)

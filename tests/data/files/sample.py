@@ -27,7 +27,8 @@ def frames(n=30):
     )
     source, target = np.triu_indices(n, 1)
     pairs = rng.choice(len(source), 3 * n, replace=False)
-    ends = {"source": np.take(ids, source[pairs]), "target": np.take(ids, target[pairs])}
+    source, target = np.sort(np.take(ids, [source[pairs], target[pairs]]), axis=0)  # undirected
+    ends = {"source": source, "target": target}
     return nodes, pd.DataFrame(ends | {"weight": rng.integers(1, 40, 3 * n) / 4})
 
 

@@ -194,4 +194,5 @@ def test_arrays_with_ids_names_and_several_splits():
 def test_real_files_need_no_options(real_data, path, nodes, edges, features, classes):
     graph = read(real_data / "files" / path)
     assert (graph.num_nodes, len(graph.adjacency.indices) // 2) == (nodes, edges)
-    assert (graph.num_features, graph.num_classes) == (features, classes)
+    summaries = len(graph.schema.get("edge_summaries", ()))
+    assert (graph.num_features - summaries, graph.num_classes) == (features, classes)

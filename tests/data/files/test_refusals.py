@@ -34,7 +34,7 @@ FAULTS = [
     ({"ignore_columns": ["sise"]}, "has a column sise"),
     ({"label_column": "label", "feature_columns": ["label"]}, "label cannot be a feature"),
     ({"edges": "p,q,r\na,b,c\n"}, "source_column"),
-    ({"edges": "source,target,weight\na,b,-1\n"}, "row 2, column weight: '-1' is not a weight"),
+    ({"edges": "source,target,weight\na,b,x\n"}, "row 2, column weight: 'x' is not a number"),
     ({"nodes": "id,label,split\na,x,train\nb,y,tset\nc,x,\n"}, "row 3, column split: 'tset'"),
     ({"nodes": "id;label;n\na;x;1.234\nb;y;5\nc;x;7\n"}, "row 2, column n: '1.234'.*decimal"),
     ({"nodes": 'id,label,n\na,x,"1,234"\nb,y,5\nc,x,7\n'}, "'1,234' could have a decimal or"),
