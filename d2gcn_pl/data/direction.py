@@ -18,7 +18,7 @@ def is_directed(
     stated: bool | None,
     reading: Reading,
 ) -> tuple[bool, str]:
-    """Return whether to keep the direction of some edges, and the reason as a clause.
+    """Return whether to keep the direction of some edges, and why, if that was judged here.
 
     Args:
         ends: ``[2, E]`` node numbers, with no self-loops.
@@ -29,24 +29,24 @@ def is_directed(
         reading: Its schema decides if it has one, and failing that its ``directed``.
     """
     if reading.schema is not None:
-        return reading.schema.get(DIRECTED, False), "as in training"
+        return reading.schema.get(DIRECTED, False), ""
     if reading.directed != "auto":
-        return bool(reading.directed), "as asked"
+        return bool(reading.directed), ""
     if stated is False:
-        return False, "as the format says that the graph is undirected"
+        return False, "The format says that the graph is undirected"
     if not num_pairs:
-        return False, "as there are no edges"
+        return False, ""
     source, target = ends
     if len(source) >= 2 * num_pairs == _count_distinct(source.astype(np.int64) << 32 | target):
         if not values or has_mirror(ends, values).all():
-            return False, "as every edge is listed in both directions"
+            return False, "Every edge is listed in both directions"
     elif not stated and any((keys[source] < keys[target]).all() for keys in id_orders):
         # Two things explain that order as well: sources and targets that are different nodes,
         # and repeated events, which nobody would have sorted without losing who acted on whom.
         is_bipartite = not np.isin(source, target).any()
         if not is_bipartite and not (values and len(source) > num_pairs):
-            return False, "as every edge has the smaller id first"
-    return True, "as nothing shows that the edges are undirected"
+            return False, "Every edge has the smaller id first"
+    return True, "Nothing shows that the edges are undirected"
 
 
 def is_lopsided(ends: np.ndarray) -> bool:

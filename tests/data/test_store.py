@@ -146,8 +146,8 @@ def test_a_missing_file_is_reported(store, name, message):
 
 
 def test_a_newer_format_is_named(store):
-    (store / MANIFEST).write_text(json.dumps({"version": 2}))
-    with pytest.raises(InputError, match=r"version 2.*upgrade"):
+    (store / MANIFEST).write_text(json.dumps({"version": 99}))
+    with pytest.raises(InputError, match=r"version 99.*upgrade"):
         open_store(store)
 
 

@@ -104,7 +104,11 @@ def describe_links(
     directed, reason = is_directed(ends, num_pairs, values, id_orders, edges.directed, reading)
     state[DIRECTED] = directed
     if edges.ends.size:
-        notes += _direction_notes(directed, reason, ends.shape[1], num_pairs, weight is not None)
+        notes += _direction_notes(directed, reason, edges.ends.shape[1], num_pairs)
+    if repeats := ends.shape[1] - num_pairs:
+        notes.append(f"Merged {repeats:,} edges that repeat or reverse another.")
+        if weight is not None:
+            notes[-1] += " Repeated weights are summed, and the heavier direction is kept."
 
     node_types = read_types(nodes, node_type) if node_type else None
     kinds = Kinds.of(ends, node_types, "node")
@@ -156,19 +160,14 @@ def _fit_columns(edges: EdgeList, cells: Cells, notes: list[str]) -> State:
     return {"edge_columns": states, "edge_type": edge_type if is_used else None}
 
 
-def _direction_notes(
-    directed: bool, reason: str, rows: int, pairs: int, is_weighted: bool
-) -> list[str]:
-    notes = [
-        f"Direction is {'kept' if directed else 'not used'}, {reason}: {rows:,} listed edges join "
-        f"{pairs:,} pairs of nodes."
-    ]
-    if not reason.startswith("as in training"):
-        notes[0] += f" To change that, set --data.directed {str(not directed).lower()}."
-    if rows > pairs:
-        notes.append(f"Merged {rows - pairs:,} edges that repeat or reverse another.")
-        if is_weighted:
-            notes[-1] += " Repeated weights are summed, and the heavier direction is kept."
+def _direction_notes(directed: bool, reason: str, rows: int, pairs: int) -> list[str]:
+    notes = [f"Direction is not used: {rows:,} listed edges make {pairs:,} undirected ones."]
+    if directed:
+        notes = [f"Direction is kept: {rows:,} listed edges join {pairs:,} pairs of nodes."]
+    if reason:
+        notes.append(
+            f"{reason}; to overrule that, set --data.directed {str(not directed).lower()}."
+        )
     return notes
 
 

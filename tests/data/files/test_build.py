@@ -29,7 +29,7 @@ def test_edges_are_merged_and_every_row_is_accounted_for(tmp_path):
     rows = "source,target,weight\na,b,1\na,b,2\nb,a,2\nb,c,9\nc,c,5\na,c,0\n"
     graph = read_text(tmp_path, edges=rows)
     assert edge_weights(graph) == pytest.approx({("a", "b"): 0.5, ("b", "c"): 1.5})
-    for said in ("6 listed edges make 2", "Merged 2", "1 self-loops", "1 edges of weight 0"):
+    for said in ("6 listed edges join 2", "Merged 2", "1 self-loops", "1 edges of weight 0"):
         assert said in " ".join(graph.notes)
 
 
