@@ -50,6 +50,7 @@ def network_parts(name: str, network: Any) -> Parts:
     return Parts(
         _attributes(f"{name} (edges)", ends, edge_rows, network.graph.get("edge_default", {})),
         _attributes(f"{name} (nodes)", ids, node_rows, network.graph.get("node_default", {})),
+        directed=network.is_directed(),
     )
 
 
