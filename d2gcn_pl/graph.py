@@ -18,6 +18,7 @@ MAX_NODES = 2**31 - 1
 MAX_CLASSES = 10_000
 MAX_RELATIONS = 16
 UNLABELLED = -1
+DIRECTED = "directed"  # the key in Graph.schema, which an undirected graph lacks
 TaskName = Literal["classes", "multilabel", "regression"]
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = "train", "val", "test"
@@ -125,6 +126,11 @@ class Graph:
         return len(self.class_names)
 
     @property
+    def directed(self) -> bool:
+        """Whether the edges' direction was kept when they were read."""
+        return self.schema.get(DIRECTED, False)
+
+    @property
     def labelled(self) -> Tensor:
         """Whether each node has a label."""
         return has_label(self.y)
@@ -170,7 +176,24 @@ class Graph:
         check_features(self.x, self.num_nodes)
         self._check_labels()
         self._check_splits()
+        self._check_relations()
         return self
+
+    def _check_relations(self) -> None:
+        masks, count = self.adjacency.relations, len(self.relations)
+        if masks is None and not count:
+            return
+        if masks is not None and (masks.dtype, masks.shape) == (
+            torch.int16,
+            self.adjacency.indices.shape,
+        ):
+            bits = masks.numpy().view(np.uint16)
+            if count <= MAX_RELATIONS and bits.all() and int(bits.max(initial=0)) < 2**count:
+                return
+        raise InputError(
+            f"The graph names {count} relations (the limit is {MAX_RELATIONS}); give its adjacency "
+            "an int16 mask for each entry, with at least one of those bits set and no other."
+        )
 
     def _check_labels(self) -> None:
         y, columns = self.y, [self.num_classes] if self.task == "multilabel" else []
@@ -237,14 +260,19 @@ def check_features(x: Tensor, num_nodes: int) -> None:
     )
 
 
-def _check_edges(edge_index: Tensor, num_nodes: int, weight: Tensor | None) -> None:
-    if not 0 < num_nodes <= MAX_NODES:
-        raise InputError(f"The graph has {num_nodes:,} nodes; it must have 1 to {MAX_NODES:,}.")
+def check_edge_shape(edge_index: Tensor) -> None:
+    """Refuse edges that are not integers of shape ``[2, E]``."""
     if edge_index.dim() != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
         raise InputError(
             f"edge_index is {edge_index.dtype} of shape {list(edge_index.shape)}; "
             "give integers of shape [2, E]."
         )
+
+
+def _check_edges(edge_index: Tensor, num_nodes: int, weight: Tensor | None) -> None:
+    if not 0 < num_nodes <= MAX_NODES:
+        raise InputError(f"The graph has {num_nodes:,} nodes; it must have 1 to {MAX_NODES:,}.")
+    check_edge_shape(edge_index)
     if edge_index.numel() and (edge_index.min() < 0 or edge_index.max() >= num_nodes):
         edge = _first(((edge_index < 0) | (edge_index >= num_nodes)).any(0))
         raise InputError(

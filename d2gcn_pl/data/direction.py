@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from d2gcn_pl.data.reading import Reading
+from d2gcn_pl.graph import DIRECTED
 
-DIRECTED = "directed"  # the key in Graph.schema, which an undirected graph lacks
 _DEVIATIONS = 5
 
 

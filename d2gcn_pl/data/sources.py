@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +18,6 @@ from d2gcn_pl.data.matrices import compact
 from d2gcn_pl.data.named import catalogue, raw_files, read_named
 from d2gcn_pl.data.names import SYNTHETIC as SYNTHETIC
 from d2gcn_pl.data.names import check_unambiguous, is_name, not_found
-from d2gcn_pl.data.pyg import from_data
 from d2gcn_pl.data.reading import DirectedOption, Reading, TaskOption
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.data.store import is_store, open_store
@@ -37,7 +37,8 @@ class Source:
 
     Args:
         graph: A data set's name, "synthetic", a store, or a folder or file of your own. From
-            Python, also a PyG Data, a Graph, a networkx graph, a SciPy matrix or data frames.
+            Python, also a PyG Data or HeteroData, a Graph, a networkx graph, a SciPy matrix or
+            data frames.
         root: The folder that holds named data sets, each in <Name>/raw. It may be read-only once
             they exist. The default is a folder in the user's data directory.
         largest_component: Keep only the largest connected component.
@@ -102,10 +103,26 @@ def load_graph(source: Source, schema: Schema | None = None, needs_edges: bool =
         normalized = schema.pop(transforms.NORMALIZED, False)
         if source.normalize_features is None:
             source = replace(source, normalize_features=normalized)
-    if source.split.per_class is not None:
+    if source.split.per_class is None:
+        graph = _load(source, schema, needs_edges)
+    else:
         graph = _load(replace(source, split=SplitOptions()), schema, needs_edges)
-        return graph.with_splits(stratified_split(graph.y, source.split))
-    return _load(source, schema, needs_edges)
+        graph = graph.with_splits(stratified_split(graph.y, source.split))
+    _check_applied(source, graph)
+    return graph
+
+
+def _check_applied(source: Source, graph: Graph) -> None:
+    """A named set, a store, a ``Graph`` and a trained model all have their task and direction."""
+    fixed = "which a named set, a store, a Graph or a trained model does not let you change"
+    if source.task not in ("auto", graph.task):
+        raise InputError(
+            f"data.task is {source.task}, but the graph's task is {graph.task}, {fixed}; leave "
+            "data.task at auto, or start again from the graph's own files."
+        )
+    if source.directed not in ("auto", graph.directed):
+        kind = "directed" if graph.directed else "undirected"
+        log.warning("data.directed has no effect: the graph is %s, %s.", kind, fixed)
 
 
 def _load(source: Source, schema: Schema | None, needs_edges: bool) -> Graph:
@@ -133,10 +150,11 @@ def _load_named(source: Source, named: catalogue.NamedSet) -> Graph:
 def _load_synthetic(source: Source) -> Graph:
     _warn_unused(source, "a generated graph", "files")
     options = source.synthetic
+    task = "classes" if source.task == "auto" else source.task
+    make = partial(generate, options, source.split, task, source.directed is True)
     if options.num_nodes * options.num_features + options.num_edges < MIN_CACHED_VALUES:
-        return _prepare(generate(options, source.split), source)
-    recipe = asdict(options)
-    return _convert(lambda: generate(options, source.split), source, recipe, [])
+        return _prepare(make(), source)
+    return _convert(make, source, asdict(options), [])
 
 
 def _load_path(source: Source, schema: Schema | None, needs_edges: bool) -> Graph:
@@ -198,6 +216,8 @@ def _read_object(source: Source, schema: Schema | None, needs_edges: bool) -> Gr
         # Copying drops the cached hashes, which are stale if the graph was edited in place.
         return given if given.store else _compacted(replace(given).validated())
     if is_pyg:
+        from d2gcn_pl.data.pyg.objects import from_data
+
         return from_data(given, source.reading(schema, needs_edges))
     from d2gcn_pl.data.files import read_objects
 

@@ -1,13 +1,15 @@
 """A seeded generator of labelled graphs: a degree-corrected stochastic block model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
+from d2gcn_pl.data.relations import RELATIONS, Kinds, Types, fit_relations, relation_masks
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.errors import InputError, require_range
-from d2gcn_pl.graph import MAX_NODES, Adjacency, Graph
+from d2gcn_pl.features.base import State
+from d2gcn_pl.graph import DIRECTED, MAX_NODES, MAX_RELATIONS, Adjacency, Graph, TaskName
 
 CHUNK = 2**18
 MAX_ROUNDS = 50
@@ -26,6 +28,8 @@ class SyntheticOptions:
         noise: The standard deviation of the noise that is added to each feature. Without it, a
             node's features are its class's mean, which is a random unit vector.
         seed: The random seed of the edges, labels and features.
+        num_edge_types: The number of types of edge. With several, the first is more often within a
+            class than the others.
     """
 
     num_nodes: int = 3000
@@ -35,6 +39,7 @@ class SyntheticOptions:
     homophily: float = 0.7
     noise: float = 1.0
     seed: int = 0
+    num_edge_types: int = 1
 
     def __post_init__(self) -> None:
         require_range("synthetic.num_nodes", self.num_nodes, 2, MAX_NODES)
@@ -44,15 +49,25 @@ class SyntheticOptions:
         require_range("synthetic.homophily", self.homophily, 0, 1)
         require_range("synthetic.noise", self.noise, 0, 1e6)
         require_range("synthetic.seed", self.seed, 0)
+        require_range("synthetic.num_edge_types", self.num_edge_types, 1, MAX_RELATIONS // 2)
 
     @property
     def num_edges(self) -> int:
         return round(self.num_nodes * self.mean_degree / 2)
 
 
-def generate(options: SyntheticOptions, split: SplitOptions | None = None) -> Graph:
-    """Generate the graph that ``options`` describe. The same options give the same graph."""
-    layout, wiring, noise = np.random.default_rng(options.seed).spawn(3)
+def generate(
+    options: SyntheticOptions,
+    split: SplitOptions | None = None,
+    task: TaskName = "classes",
+    directed: bool = False,
+) -> Graph:
+    """Generate the graph that ``options`` describe. The same options give the same graph.
+
+    A node's number to regress is that of its class, plus noise. With several labels, it has its
+    class's and perhaps the next one's. A directed edge runs towards the end that is more of a hub.
+    """
+    layout, wiring, noise, extras = np.random.default_rng(options.seed).spawn(4)
     try:
         x = np.empty((options.num_nodes, options.num_features), np.float32)
         keys = np.empty(options.num_edges, np.int64)
@@ -71,16 +86,63 @@ def generate(options: SyntheticOptions, split: SplitOptions | None = None) -> Gr
     edges = np.stack([node_at[end(keys[:found], len(y))] for end in (np.floor_divide, np.mod)])
     del keys
     adjacency = Adjacency.from_edges(torch.from_numpy(edges), options.num_nodes)
+    schema: State = {DIRECTED: True} if directed else {}
+    if found and (directed or options.num_edge_types > 1):
+        adjacency, schema[RELATIONS] = _with_relations(
+            adjacency, edges[::-1], y, options, directed, extras
+        )
     del edges
     _fill_with_features(x, y, options, noise)
 
     notes = []
     if found < 0.99 * options.num_edges:
         notes.append(f"The communities had room for {found:,} of {options.num_edges:,} edges.")
-    labels = torch.from_numpy(y)
+    labels = torch.from_numpy(_targets(y, x, options, task, extras))
     splits = stratified_split(labels, split or SplitOptions())
     names = [str(label) for label in range(options.num_classes)]
-    return Graph(adjacency, torch.from_numpy(x), labels, splits, names, notes=notes).validated()
+    return Graph(
+        adjacency,
+        torch.from_numpy(x),
+        labels,
+        splits,
+        ["y"] if task == "regression" else names,
+        schema=schema,
+        notes=notes,
+        task=task,
+        relations=schema.get(RELATIONS, {}).get("names", []),
+    ).validated()
+
+
+def _with_relations(
+    adjacency: Adjacency,
+    ends: np.ndarray,
+    y: np.ndarray,
+    options: SyntheticOptions,
+    directed: bool,
+    rng: np.random.Generator,
+) -> tuple[Adjacency, State]:
+    count = options.num_edge_types
+    codes = rng.integers(count, size=ends.shape[1], dtype=np.int8)
+    codes[(y[ends[0]] == y[ends[1]]) & (rng.random(len(codes)) < 0.5)] = 0
+    types = Types([f"type {code}" for code in range(count)], codes) if count > 1 else None
+    kinds = Kinds.of(ends, types, "edge")
+    state = fit_relations(kinds, ends, None, directed)
+    return replace(adjacency, relations=relation_masks(kinds, ends, len(y), state, [])), state
+
+
+def _targets(
+    y: np.ndarray,
+    x: np.ndarray,
+    options: SyntheticOptions,
+    task: TaskName,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    if task == "regression":
+        return (y + rng.normal(0, 0.1, len(y))).astype(np.float32)
+    if task == "classes":
+        return y
+    steps = (np.arange(options.num_classes) - y[:, None]) % options.num_classes
+    return (steps <= (x[:, :1] > 0)).astype(np.int8)
 
 
 def _fill_with_edges(keys: np.ndarray, options: SyntheticOptions, rng: np.random.Generator) -> int:

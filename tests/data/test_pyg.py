@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
@@ -26,11 +26,10 @@ def load(split=None, **changes):
     return load_graph(Source(data(**changes), split=split or SplitOptions()))
 
 
-def test_edges_become_undirected_and_keep_their_weights():
+def test_neighbour_lists_are_symmetric_and_keep_their_weights():
     graph = load(edge_weight=t([2.0, 2.0, 5.0, 9.0]), edge_attr=torch.ones(4, 2))
     expected = [[0, 2, 0, 0], [2, 0, 0, 0], [0, 0, 0, 5], [0, 0, 5, 0]]
     assert dense_adjacency(graph).tolist() == expected
-    assert "edge_attr is not used" in graph.notes[-1]
 
 
 def test_a_sparse_adjacency_stands_in_for_edge_index():
@@ -115,7 +114,7 @@ def test_shares_that_cannot_apply_are_reported(caplog):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"x": None}, "has no x"),
+        ({"x": None, "y": None}, "has no x"),
         ({"x": torch.ones(4)}, r"x has shape \[4\]"),
         ({"x": torch.ones(4, 0)}, r"x has shape \[4, 0\]"),
         ({"x": list("abcd")}, "x is not numeric"),
@@ -127,9 +126,13 @@ def test_shares_that_cannot_apply_are_reported(caplog):
         ({"edge_index": t([[0], [4]])}, "Edge 0 joins"),
         ({"edge_index": torch.ones(3, 2).long()}, r"shape \[2, E\]"),
         ({"edge_index": torch.eye(2).to_sparse()}, "edge_index is sparse"),
-        ({"edge_weight": t([1, -1, 1, 1])}, "Edge 1 has weight -1"),
-        ({"y": torch.eye(4)}, "one-hot"),
-        ({"y": t([0, 0.5, 1, 1])}, "Node 1 has label 0.5"),
+        ({"edge_weight": t([1, torch.inf, 1, 1])}, "Edge 1 has weight inf"),
+        ({"edge_attr": torch.ones(3, 2)}, "one for each of the 4 edges"),
+        ({"edge_type": torch.ones(4, 2)}, "one number for each edge"),
+        ({"y": torch.eye(4, 3)}, "data.task classes if a row of zeros"),
+        ({"y": torch.eye(4) / 2}, "Row 0 of y is not all 0 and 1"),
+        ({"y": t([-3, -2, -1, 0])}, "data.task regression"),
+        ({"y": t([0, 1])}, r"y has shape \[2\]"),
         ({"y": t([0, 1, 10**12, 1])}, "Node 2 has label 1e"),
         ({"train_mask": t([0, 1, 2, 3])}, "True or False"),
         ({"train_mask": t([True])}, "True or False"),
@@ -142,8 +145,3 @@ def test_shares_that_cannot_apply_are_reported(caplog):
 def test_each_fault_has_its_message(changes, message):
     with pytest.raises(InputError, match=message):
         load(**changes)
-
-
-def test_a_heterogeneous_graph_is_refused():
-    with pytest.raises(InputError, match="to_homogeneous"):
-        load_graph(Source(HeteroData()))

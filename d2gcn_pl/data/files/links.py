@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from d2gcn_pl.data.direction import DIRECTED, has_mirror, is_directed, is_lopsided
+from d2gcn_pl.data.direction import has_mirror, is_directed, is_lopsided
 from d2gcn_pl.data.files.edge_columns import fit_edge_columns, read_measures
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.table import Table
@@ -21,7 +21,7 @@ from d2gcn_pl.data.relations import RELATIONS, Kinds, fit_relations, relation_ma
 from d2gcn_pl.features.base import Block, State
 from d2gcn_pl.features.edge_summaries import Events, Measure, SummaryEncoder
 from d2gcn_pl.features.notes import listing
-from d2gcn_pl.graph import Adjacency
+from d2gcn_pl.graph import DIRECTED, Adjacency
 
 SUMMARIES = "edge_summaries"  # the key in Graph.schema under which Links.blocks' features are named
 
