@@ -1,8 +1,12 @@
 """``inspect``. It takes the flags and configs of ``fit``."""
 
+from pathlib import Path
+
 import torch
 
 from d2gcn_pl.cli.arguments import command_parser
+from d2gcn_pl.data.files.names import keys
+from d2gcn_pl.data.findings import check_replaceable, findings, write_findings
 from d2gcn_pl.data.report import describe
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.training.memory import (
@@ -17,9 +21,19 @@ _FULL_BATCH_NODES = 500_000  # past this, one update an epoch learns too slowly
 
 
 def main(name: str, args: list[str]) -> None:
-    config = RunConfig.from_args(args, command_parser(name))
+    parser = command_parser(name)
+    parser.add_argument(
+        "--output",
+        type=str | None,
+        help="A .json file for the findings. Only an earlier report of inspect is replaced.",
+    )
+    config = RunConfig.from_args(args, parser)
+    if output := config.parsed.output and Path(config.parsed.output).expanduser():
+        check_replaceable(output)
     data = config.make_data()
     graph = data.read_as(None, config.model.needs_edges)
+    if output:
+        write_findings(findings(graph, sorted(keys(data.source.files.ignore_columns))), output)
     model = config.model.sized_for(graph).updated({"out_channels": graph.num_classes or 1})
     with torch.device("cpu" if model.network else "meta"):  # ours need no memory to be counted
         network = model.build_network()

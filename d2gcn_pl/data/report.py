@@ -1,6 +1,7 @@
 """The description of a graph that ``inspect`` prints."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,21 @@ _EDGES_A_CHUNK = 2**24
 
 
 def describe(graph: Graph) -> str:
-    """Describe what was read, how its columns were encoded, and the graph's size and classes."""
+    """Describe what was read, how its columns were encoded, and the graph's size and labels."""
+    title, lines = {
+        "classes": ("Classes", _classes),
+        "multilabel": ("Labels", _labels),
+        "regression": ("Target", _target),
+    }[graph.task]
     sections = {
         "Reading": graph.notes,
         "Columns": _aligned(_columns(graph.schema)),
+        "Edge columns": _aligned(_by_encoder(graph.schema.get("edge_columns", ()))),
         "Graph": _aligned(_shape(graph)),
-        "Classes": _classes(graph),
+        "Relations": _aligned(_relations(graph)),
+        title: lines(graph) if graph.labelled.any() else ["No node has a label."],
     }
-    return "\n\n".join(
-        "\n  ".join([title, *lines]) for title, lines in sections.items() if len(lines)
-    )
+    return "\n\n".join("\n  ".join([title, *body]) for title, body in sections.items() if body)
 
 
 def _aligned(pairs: list[tuple[str, str]]) -> list[str]:
@@ -36,13 +42,18 @@ def _columns(schema: dict[str, Any]) -> list[tuple[str, str]]:
     pairs = [(role, schema[role]) for role in ("id", "label", "split") if schema.get(role)]
     matrix = schema.get("matrix") or {}
     numbered = [{"name": f"feature {i}"} | spec for i, spec in enumerate(matrix.get("columns", ()))]
+    pairs += _by_encoder([*schema.get("columns", ()), *numbered])
+    return pairs + (
+        [("sparse matrix", f"{matrix['width']:,} features")] if "block" in matrix else []
+    )
+
+
+def _by_encoder(states: Iterable[dict[str, Any]]) -> list[tuple[str, str]]:
     groups = defaultdict(list)
-    for state in [*schema.get("columns", ()), *numbered]:
+    for state in states:
         description, details = restore_column(state).describe()
         groups[description].append(state["name"] + (f" ({', '.join(details)})" if details else ""))
-    if "block" in matrix:
-        groups["sparse matrix"].append(f"{matrix['width']:,} features")
-    return pairs + [(kind, listing(names, 12)) for kind, names in groups.items()]
+    return [(kind, listing(names, 12)) for kind, names in groups.items()]
 
 
 def _shape(graph: Graph) -> list[tuple[str, str]]:
@@ -55,10 +66,11 @@ def _shape(graph: Graph) -> list[tuple[str, str]]:
     storage = "dense"
     if graph.x.is_sparse_csr:
         storage = f"sparse, {len(graph.x.values()) / (n * graph.num_features):.2%} not zero"
+    direction = "directed" if graph.directed else "undirected"
     weighted = "" if adjacency.weight is None else ", weighted"
     return [
         ("nodes", f"{n:,}"),
-        ("edges", f"{len(indices) // 2:,}, undirected{weighted}"),
+        ("edges", f"{len(indices) // 2:,}, {direction}{weighted}"),
         ("features", f"{graph.num_features:,}, {storage}"),
         (
             "degree",
@@ -69,15 +81,43 @@ def _shape(graph: Graph) -> list[tuple[str, str]]:
     ]
 
 
+def _relations(graph: Graph) -> list[tuple[str, str]]:
+    if graph.adjacency.relations is None:
+        return []
+    masks = graph.adjacency.relations.numpy().view(np.uint16)
+    return [
+        (name, f"{np.count_nonzero(masks & (1 << bit)):,} neighbours")
+        for bit, name in enumerate(graph.relations)
+    ]
+
+
+def _parts(graph: Graph) -> dict[str, np.ndarray]:
+    """The labels of all labelled nodes, and of each split."""
+    nodes = {"nodes": graph.labelled, **graph.splits}
+    return {name: graph.y[chosen].numpy() for name, chosen in nodes.items()}
+
+
+def _unlabelled(graph: Graph) -> list[str]:
+    targets = graph.target_nodes
+    others = 0 if targets is None else int((~targets).sum())
+    line = f"{int((~graph.labelled).sum()) - others:,} nodes have no label."
+    return [line + (f" Another {others:,} are of types that are not predicted." if others else "")]
+
+
 def _classes(graph: Graph) -> list[str]:
-    y, k = graph.y.numpy(), graph.num_classes
-    labelled = y[y != UNLABELLED]
-    if len(labelled) == 0:
-        return ["No node has a label."]
-    counts = {"nodes": np.bincount(labelled, minlength=k)}
-    counts |= {name: np.bincount(y[at.numpy()], minlength=k) for name, at in graph.splits.items()}
+    k = graph.num_classes
+    counts = {name: np.bincount(y, minlength=k) for name, y in _parts(graph).items()}
+    return [*_counts_table(graph, "class", counts), *_homophily(graph)]
+
+
+def _labels(graph: Graph) -> list[str]:
+    return _counts_table(graph, "label", {name: y.sum(0) for name, y in _parts(graph).items()})
+
+
+def _counts_table(graph: Graph, noun: str, counts: dict[str, np.ndarray]) -> list[str]:
+    k, labelled = graph.num_classes, int(graph.labelled.sum())
     largest_first = np.argsort(-counts["nodes"], kind="stable")
-    rows = [("class", "".join(f"{title:>11}" for title in [*counts, "share"]))]
+    rows = [(noun, "".join(f"{title:>11}" for title in [*counts, "share"]))]
     for name, chosen in [
         *((graph.class_names[c], np.array([c])) for c in largest_first[:MAX_LISTED_CLASSES]),
         (f"{k - MAX_LISTED_CLASSES:,} others", largest_first[MAX_LISTED_CLASSES:]),
@@ -85,11 +125,20 @@ def _classes(graph: Graph) -> list[str]:
     ]:
         if len(chosen):
             cells = "".join(f"{count[chosen].sum():>11,}" for count in counts.values())
-            rows.append((name, f"{cells}{counts['nodes'][chosen].sum() / len(labelled):>11.1%}"))
-    lines = [*_aligned(rows), f"{len(y) - len(labelled):,} nodes have no label."]
+            rows.append((name, f"{cells}{counts['nodes'][chosen].sum() / labelled:>11.1%}"))
+    lines = [*_aligned(rows), *_unlabelled(graph)]
     if untrained := [graph.class_names[c] for c in np.flatnonzero(counts["train"] == 0)]:
-        lines.append(f"No training node has the class {listing(untrained)}.")
-    return lines + _homophily(graph)
+        lines.append(f"No training node has the {noun} {listing(untrained)}.")
+    return lines
+
+
+def _target(graph: Graph) -> list[str]:
+    statistics = {"mean": np.mean, "deviation": np.std, "least": np.min, "greatest": np.max}
+    rows = [(graph.class_names[0], "".join(f"{title:>12}" for title in ["count", *statistics]))]
+    for name, y in _parts(graph).items():
+        cells = [f"{of(y.astype(np.float64)):>12.5g}" for of in statistics.values() if len(y)]
+        rows.append((name, f"{len(y):>12,}{''.join(cells)}"))
+    return [*_aligned(rows), *_unlabelled(graph)]
 
 
 def _homophily(graph: Graph) -> list[str]:

@@ -115,7 +115,7 @@ def load_graph(source: Source, schema: Schema | None = None, needs_edges: bool =
 def _check_applied(source: Source, graph: Graph) -> None:
     """A named set, a store, a ``Graph`` and a trained model all have their task and direction."""
     fixed = "which a named set, a store, a Graph or a trained model does not let you change"
-    if source.task not in ("auto", graph.task):
+    if source.task not in ("auto", graph.task) and graph.labelled.any():
         raise InputError(
             f"data.task is {source.task}, but the graph's task is {graph.task}, {fixed}; leave "
             "data.task at auto, or start again from the graph's own files."

@@ -7,6 +7,8 @@ from d2gcn_pl.data.reading import TaskOption
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import MAX_CLASSES, UNLABELLED, TaskName
 
+_FEW_CLASSES = 20
+
 
 def read_y(
     y: Tensor | None, num_nodes: int, task: TaskOption, num_labels: int = 1
@@ -32,10 +34,10 @@ def read_y(
     y = y.flatten().double()
     if task == "regression" or (task == "auto" and (y.nan_to_num() % 1).any()):
         return y.float(), "regression", ["y"]
-    if task == "auto" and len(y[y < 0].unique()) > 2:
+    if task == "auto" and _may_be_counts(y[~y.isnan()].unique()):
         raise InputError(
-            "y has many negative values, which classes cannot have; set --data.task regression, "
-            "or classes if they all mean no label."
+            "The whole numbers in y could be amounts or classes, as many are negative or skipped; "
+            "set --data.task regression, or classes, where a negative number means no label."
         )
     y = y.where(y >= 0, UNLABELLED)  # which also catches NaN
     if len(wrong := ((y != y.floor()) | (y >= MAX_CLASSES)).nonzero()):
@@ -45,6 +47,11 @@ def read_y(
             "and -1 or NaN for no label, or set --data.task regression."
         )
     return y.long(), "classes", list(map(str, range(int(y.max()) + 1)))
+
+
+def _may_be_counts(distinct: Tensor) -> bool:
+    has_gaps = len(distinct) > _FEW_CLASSES and len(distinct) < 0.75 * distinct.max()
+    return bool(has_gaps or (distinct < 0).sum() > 2)
 
 
 def _from_matrix(y: Tensor, task: TaskOption) -> tuple[Tensor, TaskName, list[str]]:
