@@ -15,6 +15,8 @@ import scipy.sparse as sp
 
 from d2gcn_pl.features.base import Block, Encoder, NumberColumn
 from d2gcn_pl.features.numbers import fit_numbers, restore_numbers
+from d2gcn_pl.features.triangles import count_triangles
+from d2gcn_pl.graph import Adjacency
 
 MAX_SUMMARIES = 256
 _MAX_DETAILED = 8  # with more measures than this, each has only its mean
@@ -86,9 +88,13 @@ class Events:
     """A graph's listed edges: ``[2, E]`` node numbers with no self-loops, and their measures."""
 
     ends: np.ndarray
-    num_nodes: int
+    adjacency: Adjacency
     directed: bool
     measures: list[Measure]
+
+    @property
+    def num_nodes(self) -> int:
+        return self.adjacency.num_nodes
 
     @cached_property
     def summaries(self) -> dict[str, np.ndarray]:
@@ -103,7 +109,12 @@ class Events:
             for side, (own, other) in sides.items()
             for name, values in summarise(own, other)
         )
-        return dict(named)
+        triangles, degree = count_triangles(self.adjacency), self.adjacency.degree.numpy()
+        return {
+            "triangles": np.log1p(triangles).astype(np.float32),
+            "clustering": np.sqrt(2 * triangles / np.maximum(degree * (degree - 1), 1), dtype="f4"),
+            **dict(named),
+        }
 
     def _groups(self, nodes: np.ndarray, values: np.ndarray) -> _Groups:
         return _Groups(nodes, values if self.directed else np.tile(values, 2), self.num_nodes)

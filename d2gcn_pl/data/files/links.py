@@ -126,7 +126,7 @@ def describe_links(
         if weight is not None:
             amounts = weight[rows] / state.setdefault("weight_mean", float(weight[rows].mean()))
             measures.append(Measure("weight", np.log(amounts), True, amounts))
-        events = _events(ends, adjacency.num_nodes, directed, measures)
+        events = _events(ends, adjacency, directed, measures)
         if schema is None:
             state[SUMMARIES] = SummaryEncoder.fit(events, notes).state
         blocks = SummaryEncoder(state[SUMMARIES]).transform(events, notes)
@@ -171,13 +171,15 @@ def _direction_notes(directed: bool, reason: str, rows: int, pairs: int) -> list
     return notes
 
 
-def _events(ends: np.ndarray, num_nodes: int, directed: bool, measures: list[Measure]) -> Events:
+def _events(
+    ends: np.ndarray, adjacency: Adjacency, directed: bool, measures: list[Measure]
+) -> Events:
     """An undirected edge that is listed in both directions is one event."""
     if not directed:
         mirrored = has_mirror(ends, [measure.values for measure in measures])
         once = ~mirrored | (ends[0] < ends[1])
         ends, measures = ends[:, once], [measure.take(once) for measure in measures]
-    return Events(ends, num_nodes, directed, measures)
+    return Events(ends, adjacency, directed, measures)
 
 
 def _id_orders(ids: pa.ChunkedArray) -> Iterator[np.ndarray]:
