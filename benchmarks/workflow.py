@@ -15,6 +15,7 @@ from d2gcn_pl.data.predictions import write_predictions
 from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.report import describe
 from d2gcn_pl.data.store import open_store, write_store
+from d2gcn_pl.inference.table import PredictionTable
 
 EPOCHS = 3
 
@@ -76,8 +77,8 @@ class Workflow:
     def predict(self) -> None:
         data = GraphDataModule(self.store)
         (result,) = bare_trainer().predict(self.model, datamodule=data)
-        names, probabilities = self.model.class_names, result["probabilities"]
-        write_predictions(self.predictions, data.graph, names, probabilities)
+        table = PredictionTable(data.graph, self.model.predictor.task, self.model.provenance)
+        write_predictions(self.predictions, table.chunks(result["outputs"]))
 
     def check(self, accuracy: float) -> None:
         """The predictions, joined to the CSV file by id, have the accuracy that was reported."""

@@ -1,7 +1,7 @@
 """Bringing stored checkpoints and run configs up to today's format.
 
 Version 2 added the consistency loss. Version 3 added the negatives' means, a full record of the
-training nodes, the task, the resolved settings and named optimiser groups.
+training nodes, the task and what it has fitted, the resolved settings and named optimiser groups.
 """
 
 from collections.abc import MutableMapping
@@ -12,7 +12,10 @@ from d2gcn_pl.errors import InputError
 FORMAT_KEY = "d2gcn"  # of our part of a Lightning checkpoint
 FORMAT_VERSION = 3  # of checkpoints and of run configs
 
-_FORMER_DEFAULTS = {"confidence": 4.0}  # of versions 1 and 2, which are automatic now
+_FORMER_DEFAULTS = {
+    "confidence": 4.0,
+    "monitor": "acc",
+}  # of versions 1 and 2, which are automatic now
 
 
 def upgrade_model_settings(model: MutableMapping[str, Any], version: int) -> None:

@@ -22,8 +22,28 @@ else:
     StackName = Literal[tuple(STACKS)]
     NetworkLike = str | dict[str, Any] | None  # all that a command line can give
 
-SCARCE_LABELS = 0.1  # as a share of the nodes
-AUTOMATIC = "input_dropout", "conv_weight_decay", "consistency", "confidence", "share_tolerance"
+Monitor = Literal[
+    "acc",
+    "average_precision",
+    "roc_auc",
+    "macro_f1",
+    "micro_f1",
+    "r2",
+    "mae",
+    "rmse",
+    "loss",
+    "last",
+]
+LOWER_IS_BETTER = "loss", "mae", "rmse"
+SCARCE_LABELS = 0.1  # as a share of the nodes that may have one
+AUTOMATIC = (
+    "input_dropout",
+    "conv_weight_decay",
+    "consistency",
+    "confidence",
+    "share_tolerance",
+    "monitor",
+)
 _D2GCN = {name: each.default for name, each in signature(D2GCN).parameters.items()}
 _PASSED_TO_NETWORKS = "in_channels", "hidden_channels", "out_channels", "num_layers", "dropout"
 _RANGES: dict[str, tuple[float, ...]] = {
@@ -66,13 +86,15 @@ class ModelSettings:
             1,000 of them on fewer than 256 features.
         scheduler: How the learning rate falls to zero at trainer.max_epochs.
         warmup_epochs: The number of epochs in which the learning rate first rises.
-        monitor: The validation metric that chooses the best epoch, or last for the last epoch.
+        monitor: The validation metric that chooses the best epoch, or last for the last epoch. The
+            default is acc; if one class has three quarters of the labels, average_precision for two
+            classes and macro_f1 for more; average_precision for multi-label; r2 for regression.
         patience: Stop after this many validations with no gain in that metric or in the loss. With
             null, training never stops early.
         diagnose_every: The number of epochs between measurements of MAD, effective rank and omega
             during training, or 0 for none.
         in_channels: The number of features. The default is the graph's.
-        out_channels: The number of classes. The default is the graph's.
+        out_channels: The number of classes, labels or targets. The default is the graph's.
         node_dropout: In residual and decoupled stacks, the rate of dropout on whole nodes.
         consistency: The weight of a loss that pulls every node's prediction with dropout towards
             its sharpened prediction without. It needs full batches. The default is 2 in residual
@@ -86,6 +108,7 @@ class ModelSettings:
             constructor gets those of in_channels, hidden_channels, out_channels, num_layers and
             dropout that it names.
         network_args: Further arguments for that constructor. --model.network.NAME sets one.
+        calibrate: Whether the probabilities are calibrated on the validation nodes.
     """
 
     hidden_channels: int = 64
@@ -107,7 +130,7 @@ class ModelSettings:
     conv_weight_decay: float | None = None
     scheduler: Literal["constant", "cosine", "linear"] = "constant"
     warmup_epochs: int = 0
-    monitor: Literal["acc", "macro_f1", "roc_auc", "loss", "last"] = "acc"
+    monitor: Monitor | None = None
     patience: int | None = 100
     diagnose_every: int = 25
     in_channels: int | None = None
@@ -118,6 +141,7 @@ class ModelSettings:
     share_tolerance: float | None = None
     network: NetworkLike = None
     network_args: dict[str, Any] = field(default_factory=dict)
+    calibrate: bool = True
 
     def __post_init__(self) -> None:
         if isinstance(self.network, Mapping):  # as Lightning's configs write a class
@@ -171,9 +195,14 @@ class ModelSettings:
         )
 
     def resolved(self, graph: Graph, network: Network, full_batch: bool) -> Self:
-        """These settings with every automatic value chosen for training on ``graph``."""
+        """These settings with every automatic value chosen for training on ``graph``.
+
+        The exception is the monitor, which the task chooses.
+        """
         labels = graph.y[graph.splits["train"]]
-        scarce = network.suits_consistency and len(labels) < SCARCE_LABELS * graph.num_nodes
+        targets = graph.num_nodes if graph.target_nodes is None else int(graph.target_nodes.sum())
+        suits = network.suits_consistency and graph.task == "classes"
+        scarce = suits and len(labels) < SCARCE_LABELS * targets
         consistency = (2.0 * scarce if self.consistency is None else self.consistency) * full_batch
         # The more labels a class has past ten, the more the model's own predictions are trusted.
         trust = max(len(labels) / max(len(labels.unique()), 1) / 10 - 1, 0)

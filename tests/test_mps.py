@@ -8,11 +8,10 @@ from pytorch_lightning.accelerators import CPUAccelerator
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch.testing import assert_close
 
-from d2gcn_pl import D2GCNModule, draw_negatives, mad
+from d2gcn_pl import D2GCNModule, ModelSettings, draw_negatives, mad
 from d2gcn_pl.inference.smoothness import effective_rank
 from d2gcn_pl.negatives import DPPSampler, MetropolisSampler, PageRankSampler, UniformSampler
-from d2gcn_pl.ranks import ALONE
-from d2gcn_pl.tasks.scores import Scores
+from d2gcn_pl.tasks import Classes
 from tests.mps_stand_in import DEVICE, MPSStandIn
 from tests.small import data_module, quiet_trainer, random_data
 
@@ -29,8 +28,8 @@ def test_smoothness(measure):
 def test_scores(classes):
     data = random_data(features=classes, classes=classes)
     with MPSStandIn():
-        scores = Scores(data.x.to(DEVICE), data.y.to(DEVICE), ALONE)
-    assert scores.summary() == Scores(data.x, data.y, ALONE).summary()
+        scores = Classes(ModelSettings()).score(data.x.to(DEVICE), data.y.to(DEVICE))
+    assert scores.summary == Classes(ModelSettings()).score(data.x, data.y).summary
 
 
 @pytest.mark.parametrize("kind", [DPPSampler, MetropolisSampler, PageRankSampler, UniformSampler])

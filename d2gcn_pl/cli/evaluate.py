@@ -13,6 +13,5 @@ def main(name: Literal["validate", "test"], args: list[str]) -> None:
     metrics, file = score(run, name)
     if run.trainer.is_global_zero:
         advice = "To keep these metrics, give a new folder as --trainer.default_root_dir."
-        print(
-            *run.data.graph.notes, *summary(metrics), f"Wrote {file}" if file else advice, sep="\n"
-        )
+        lines = [*run.data.graph.notes, *summary(metrics, run.module)]
+        print(*lines, f"Wrote {file}" if file else advice, sep="\n")

@@ -18,8 +18,25 @@ def main(name: str, args: list[str]) -> None:
         "--embeddings",
         "Add the last graph layer's output as columns: logits, except in residual and gat.",
     )
+    parser.add_argument(
+        "--top", type=int | None, help="Write only this many nodes, the riskiest first."
+    )
+    parser.add_argument(
+        "--rank_by",
+        type=str | None,
+        help="The column that --top sorts by, such as p_<class> or disagreement. The default is "
+        "the probability of the rarer of two classes, or the predicted number.",
+    )
+    parser.add_argument(
+        "--coverage",
+        type=float | None,
+        help="Add a set of labels, or an interval, that holds the truth with this probability.",
+    )
     run = Restored(args, parser)
-    output = Path(run.config.parsed.output).expanduser()
-    count = run.predict(output, run.config.parsed.embeddings)
+    given = run.config.parsed
+    output = Path(given.output).expanduser()
+    table = run.predict(output, given.embeddings, given.top, given.rank_by, given.coverage)
     if run.trainer.is_global_zero:
-        print(*run.data.graph.notes, f"Wrote {count:,} predictions to {output}", sep="\n")
+        order = f", by highest {table.rank_by}" if table.top else ""
+        line = f"Wrote {len(table):,} predictions to {output}{order}"
+        print(*run.data.graph.notes, line, sep="\n")

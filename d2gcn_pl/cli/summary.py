@@ -1,17 +1,28 @@
 """Metrics for the terminal."""
 
-_SHOWN = ("acc", "macro_f1", "roc_auc", "loss", "mad", "effective_rank")
+from d2gcn_pl.training.module import D2GCNModule
+
+_SHOWN = (
+    *("acc", "r2", "mae", "rmse", "average_precision", "micro_f1", "macro_f1", "roc_auc"),
+    *("ece", "loss", "mad", "effective_rank"),
+)
 
 
-def summary(metrics: dict[str, float]) -> list[str]:
-    """A line for each split."""
+def summary(metrics: dict[str, float], module: D2GCNModule) -> list[str]:
+    """A line for each split that starts with the monitored metric, and one for a rare class."""
+    keys = list(dict.fromkeys([module.monitor, *_SHOWN]))
+    if module.state.task == "classes":
+        keys.remove("micro_f1")  # which is the accuracy
     lines = []
     for split in ("val", "test"):
-        shown = [
-            f"{key} {metrics[f'{split}/{key}']:.4f}"
-            for key in _SHOWN
-            if f"{split}/{key}" in metrics
-        ]
-        if shown:
-            lines.append("  ".join([f"{split:4}", *shown]))
+        known = {key: metrics[name] for key in keys if (name := f"{split}/{key}") in metrics}
+        if known:
+            lines.append(f"{split:4}  {_listed(known)}")
+        if known and (rare := module.predictor.task.rare_class) is not None:
+            own = {key: metrics[f"{split}/rare_{key}"] for key in ("precision", "recall", "f1")}
+            lines.append(f"      rare class {module.class_names[rare]!r}: {_listed(own)}")
     return lines
+
+
+def _listed(metrics: dict[str, float]) -> str:
+    return "  ".join(f"{key} {value:.4f}" for key, value in metrics.items())

@@ -1,8 +1,8 @@
-"""Predictions as a table under the user's own ids."""
+"""Files of predictions: writing them, and telling them from a user's own files."""
 
 import os
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -10,19 +10,46 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
-from torch import Tensor
 
 from d2gcn_pl.atomic import replacing
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.graph import Graph
+from d2gcn_pl.tasks.task import SEPARATOR
 
-CELLS_A_CHUNK = 2**22
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
-_CSV_START = b'"id","label","p_'
-_RESAVED_CSV_START = rb'(\xef\xbb\xbf)?"?id"?([,;\t|])"?label"?\2"?p_'
+_CSV_START = b'"id","'
+_RESAVED_CSV_START = rb'(\xef\xbb\xbf)?"?id"?([,;\t|])"?(label"?\2"?p_|prediction)'
+_CHECKS = ["split", "known_label", "disagreement"]
+_ENDINGS = [_CHECKS, [*_CHECKS, "label_set"], [*_CHECKS, "lower", "upper"]]
 _BLOCK_BYTES = 2**22  # holds the header of the most classes that a graph may have
+_READING = csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES)
+_ROUNDING = 1e-5
 _UNREADABLE = OSError, ValueError, pa.ArrowException
+
+
+def write_predictions(path: Path, chunks: Iterable[pa.Table]) -> None:
+    """Write a table's parts. In CSV, text that would run as a formula gets an apostrophe."""
+    check_output(path)
+    as_csv = path.suffix.lower() == ".csv"
+    chunks = map(_inert_table, chunks) if as_csv else iter(chunks)
+    first = next(chunks)
+    open_writer = csv.CSVWriter if as_csv else parquet.ParquetWriter
+    with replacing(path) as scratch, open_writer(scratch, first.schema) as writer:
+        writer.write_table(first)
+        for chunk in chunks:
+            writer.write_table(chunk)
+
+
+def inert(text: pa.Array) -> pa.Array:
+    runs = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
+    )
+    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def _inert_table(table: pa.Table) -> pa.Table:
+    columns = [inert(each) if each.type == pa.string() else each for each in table.columns]
+    return pa.table(columns, table.column_names)
 
 
 def check_output(path: Path) -> None:
@@ -42,17 +69,20 @@ def check_output(path: Path) -> None:
 
 
 def holds_predictions(path: Path) -> bool:
-    """Whether a file starts as :func:`write_predictions` writes, perhaps saved again or edited."""
+    """Whether a file has the columns of predictions, though it may be saved again or edited."""
     try:
-        with closing(_batches(path)) as batches:
+        types, _ = _header(path)
+        if not types or "disagreement" in types:
+            return bool(types)
+        with closing(_batches(path)) as batches:  # the shorter header could be a user's own
             first = next(batches, None)
-            return first is not None and bool(_is_prediction(first).mean() > 0.5)
+            return first is not None and bool(_is_likeliest(first).mean() > 0.5)
     except _UNREADABLE:
         return False
 
 
 def _can_replace(path: Path) -> bool:
-    """Whether a file is empty, or every row is still as :func:`write_predictions` wrote it."""
+    """Whether a file is empty, or is in our own form and its columns still agree."""
     if not path.is_file():
         return False
     if path.stat().st_size == 0:
@@ -64,109 +94,95 @@ def _can_replace(path: Path) -> bool:
             with path.open("rb") as file:
                 is_ours = file.read(len(_CSV_START)) == _CSV_START
         else:
-            is_ours = set(parquet.read_schema(path).types) == {pa.string(), pa.float32()}
+            schema = parquet.read_schema(path)
+            is_ours = set(schema.types) == {pa.string(), pa.float32()} and not schema.metadata
         with closing(_batches(path)) as batches:
-            return is_ours and all(_is_prediction(batch).all() for batch in batches)
+            return is_ours and all(map(_is_consistent, batches))
     except _UNREADABLE:
         return False
 
 
-def _batches(path: Path) -> Generator[pa.RecordBatch, None, None]:
-    """The labels and probabilities, or nothing if the columns are not those of predictions."""
+def _header(path: Path) -> tuple[dict[str, pa.DataType], csv.ParseOptions | None]:
+    """The columns that can be checked, if any, and how the file is parsed if it is text."""
     if path.suffix.lower() == ".parquet":
-        if names := _scored_columns(parquet.read_schema(path).names):
-            with parquet.ParquetFile(path, read_dictionary=["label"]) as file:
-                yield from file.iter_batches(CELLS_A_CHUNK // len(names) + 1, columns=names)
-        return
+        return _checked_columns(parquet.read_schema(path).names), None
     with pa.input_stream(path) as stream:
-        start = re.match(_RESAVED_CSV_START, stream.read(64))
-    if start:
-        reading = csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES)
-        parsing = csv.ParseOptions(delimiter=start[2].decode(), newlines_in_values=True)
-        converting = csv.ConvertOptions(column_types={"id": pa.string(), "label": pa.string()})
-        with csv.open_csv(path, reading, parsing, converting) as reader:
-            names = _scored_columns(reader.schema.names)
-        if names:  # or a first block of only 0 and 1 would make the probabilities integers
-            types = dict.fromkeys(names, pa.float32()) | {"label": pa.string()}
-            converting = csv.ConvertOptions(column_types=types, include_columns=names)
-            with csv.open_csv(path, reading, parsing, converting) as reader:
-                yield from reader
+        if not (start := re.match(_RESAVED_CSV_START, stream.read(64))):
+            return {}, None
+    parsing = csv.ParseOptions(delimiter=start[2].decode(), newlines_in_values=True)
+    with csv.open_csv(path, _READING, parsing) as reader:
+        return _checked_columns(reader.schema.names), parsing
 
 
-def _scored_columns(names: list[str]) -> list[str]:
-    """``label`` and each ``p_<class>``, if ``names`` is a header of predictions."""
-    classes = [name for name in names if name.startswith("p_")]
-    embeddings = [f"embedding_{i}" for i in range(len(names) - len(classes) - 2)]
-    return (
-        ["label", *classes] if classes and names == ["id", "label", *classes, *embeddings] else []
-    )
+def _batches(path: Path) -> Generator[pa.RecordBatch, None, None]:
+    types, parsing = _header(path)
+    if parsing is None:
+        with parquet.ParquetFile(path) as file:
+            yield from file.iter_batches(_BLOCK_BYTES // len(types) + 1, columns=list(types))
+    else:
+        converting = csv.ConvertOptions(column_types=types, include_columns=list(types))
+        with csv.open_csv(path, _READING, parsing, converting) as reader:
+            yield from reader
 
 
-def _is_prediction(batch: pa.RecordBatch) -> np.ndarray:
+def _checked_columns(names: list[str]) -> dict[str, pa.DataType]:
+    """The types of the labels and predicted numbers, if ``names`` is a header of predictions."""
+    numbers = [name for name in names if name.startswith("p_")]
+    start = ["id", "label", *numbers] if numbers else ["id", "prediction"]
+    width = sum(name.startswith("embedding_") for name in names)
+    embeddings = [f"embedding_{i}" for i in range(width)]
+    endings = [*_ENDINGS, []] if numbers else _ENDINGS  # as earlier releases wrote classes
+    if not any(names == [*start, *embeddings, *ending] for ending in endings):
+        return {}
+    texts = ["label", "known_label"] if numbers else []
+    checked = [*start[1:], *(name for name in _CHECKS[1:] if name in names)]
+    return {name: pa.string() if name in texts else pa.float32() for name in checked}
+
+
+def _is_consistent(batch: pa.RecordBatch) -> bool:
+    """Whether the labels follow from the predicted numbers, and so does each disagreement."""
+    names, numbers = batch.schema.names, _numbers(batch)
+    if "disagreement" not in names:
+        return bool(_is_likeliest(batch).all())
+    if "label" in names:
+        chosen, known = _as_mask(batch, "label"), _as_mask(batch, "known_label")
+        lowest_chosen = np.where(chosen, numbers, 1).min(0)
+        is_cut = (np.where(chosen == 0, numbers, 0) <= lowest_chosen + _ROUNDING).all()
+        is_cut &= ~np.isnan(chosen).any() & (numbers <= 1).all()
+        if not (is_cut or _is_likeliest(batch).all()):
+            return False
+        is_blank = ~known.any(1)
+    else:
+        known = batch["known_label"].to_numpy(zero_copy_only=False)[:, None]
+        is_blank = np.isnan(known[:, 0])
+    stated = batch["disagreement"].to_numpy(zero_copy_only=False)
+    agrees = np.isclose(stated, np.abs(numbers - known).max(1), _ROUNDING, _ROUNDING)
+    return bool(np.where(np.isnan(stated), is_blank, agrees).all())
+
+
+def _is_likeliest(batch: pa.RecordBatch) -> np.ndarray:
     """Which rows have probabilities that add up to 1, and the likeliest class as their label."""
-    labels, *columns = batch.columns
-    probabilities = np.column_stack([column.cast(pa.float64()) for column in columns])
-    classes = pa.array([name.removeprefix("p_") for name in batch.schema.names[1:]])
-    spellings = pa.concat_arrays([classes, inert(classes)])
-    places = pc.index_in(labels, spellings).fill_null(-1).to_numpy()
-    chosen = probabilities[np.arange(len(places)), places % len(classes)]
-    adds_up = np.abs(probabilities.sum(1) - 1) < 0.01
-    return (places >= 0) & adds_up & (chosen == probabilities.max(1))
+    numbers = _numbers(batch)
+    of_label = (numbers * _as_mask(batch, "label")).sum(1)
+    return (np.abs(numbers.sum(1) - 1) < 0.01) & (of_label == numbers.max(1))
 
 
-def write_predictions(
-    path: Path,
-    graph: Graph,
-    class_names: list[str],
-    probabilities: Tensor,
-    embeddings: Tensor | None = None,
-) -> None:
-    """Write ``id``, ``label``, ``p_<class>`` and ``embedding_<i>`` for each node.
-
-    In CSV, an id or label that a spreadsheet would run as a formula gets an apostrophe in front.
-    """
-    check_output(path)
-    as_csv = path.suffix.lower() == ".csv"
-    chunks = _chunks(graph, class_names, probabilities, embeddings, as_csv)
-    first = next(chunks)
-    open_writer = csv.CSVWriter if as_csv else parquet.ParquetWriter
-    with replacing(path) as scratch, open_writer(scratch, first.schema) as writer:
-        writer.write_table(first)
-        for chunk in chunks:
-            writer.write_table(chunk)
+def _numbers(batch: pa.RecordBatch) -> np.ndarray:
+    names = [name for name in batch.schema.names if name.startswith("p_")] or ["prediction"]
+    return np.column_stack([batch[name].cast(pa.float64()) for name in names])
 
 
-def prediction_table(graph: Graph, class_names: list[str], probabilities: Tensor) -> pa.Table:
-    """What :func:`write_predictions` writes, in memory."""
-    return pa.concat_tables(_chunks(graph, class_names, probabilities, None, as_csv=False))
-
-
-def _chunks(
-    graph: Graph,
-    class_names: list[str],
-    probabilities: Tensor,
-    embeddings: Tensor | None,
-    as_csv: bool,
-) -> Iterator[pa.Table]:
-    names = ["id", "label", *(f"p_{name}" for name in class_names)]
-    blocks = [probabilities]
-    if embeddings is not None:
-        names += [f"embedding_{i}" for i in range(embeddings.shape[1])]
-        blocks.append(embeddings)
-    ids = np.arange(graph.num_nodes) if graph.ids is None else graph.ids
-    classes = pa.array(class_names, pa.string())
-    step = max(1, CELLS_A_CHUNK // len(names))
-    for start in range(0, graph.num_nodes, step):
-        rows = slice(start, start + step)
-        numbers = [block[rows].float().numpy(force=True) for block in blocks]
-        texts = [pa.array(ids[rows]).cast(pa.string()), classes.take(numbers[0].argmax(1))]
-        if as_csv:
-            texts = [inert(text) for text in texts]
-        yield pa.table([*texts, *np.hstack(numbers).T], names=names)
-
-
-def inert(text: pa.Array) -> pa.Array:
-    runs = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
-    )
-    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+def _as_mask(batch: pa.RecordBatch, column: str) -> np.ndarray:
+    """For each cell, 1 for the classes that it names and 0 for the rest, or NaN for other text."""
+    classes = [name[2:] for name in batch.schema.names if name.startswith("p_")]
+    places = {name: place for place, name in enumerate(classes)}
+    cells = batch[column].fill_null("").dictionary_encode()
+    mask = np.zeros((len(cells.dictionary), len(classes)), np.float32)
+    for row, cell in zip(mask, cells.dictionary.to_pylist(), strict=True):
+        spellings = cell, cell.removeprefix("'")
+        readings = [[text] for text in spellings] + [text.split(SEPARATOR) for text in spellings]
+        if named := next((each for each in readings if places.keys() >= set(each)), None):
+            row[[places[name] for name in named]] = 1
+        elif cell:
+            row[:] = np.nan
+    return mask[cells.indices.to_numpy()]

@@ -13,11 +13,18 @@ log = logging.getLogger(__name__)
 
 
 def check_graph(
-    graph: Graph, settings: ModelSettings, known: Provenance | None, uses_labels: bool
+    graph: Graph, settings: ModelSettings, task: str, known: Provenance | None, uses_labels: bool
 ) -> None:
-    """Refuse a graph whose features, or whose classes if they are used, are not the model's."""
+    """Refuse a graph whose features, or whose labels if they are used, are not the model's."""
+    if uses_labels and graph.task != task and graph.labelled.any():
+        raise InputError(
+            f"The graph's task is {graph.task}, but the model's is {task}; give a graph like the "
+            f"one it learned on, or set --data.task {task}."
+        )
     features, classes = settings.in_channels, settings.out_channels or 0
-    if graph.num_features != features or (uses_labels and graph.num_classes > classes):
+    # A graph may lack the last classes, but the other tasks need a label for each output.
+    fits = graph.num_classes <= classes if task == "classes" else graph.num_classes in (0, classes)
+    if graph.num_features != features or (uses_labels and not fits):
         raise InputError(
             f"The graph has {graph.num_features} features and {graph.num_classes} classes, but "
             f"the model has {features} and {classes}; give a graph like the one it learned on."

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ from d2gcn_pl.negatives.spec import from_spec, named_again
 from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.ranks import Ranks
 from d2gcn_pl.tasks import TASKS
+from d2gcn_pl.tasks.fitted import Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +41,8 @@ class Model:
     Attributes:
         metrics: what the run's ``metrics.json`` holds. It is empty for any checkpoint other than a
             run's ``best.ckpt``.
-        class_names: the classes, in the order of the probabilities.
+        task: ``classes``, ``multilabel`` or ``regression``.
+        class_names: the classes or labels, in the order of the probabilities.
         settings: the :class:`~d2gcn_pl.ModelSettings` that it was trained with.
         network: the ``torch.nn`` module.
         folder: the run's folder, if there is one.
@@ -57,22 +60,39 @@ class Model:
     ) -> None:
         self.metrics, self.folder = metrics, folder
         self.class_names, self.settings = provenance.class_names, predictor.task.settings
-        self.network = predictor.network
+        self.network, self.task = predictor.network, predictor.task.name
         self._predictor, self._provenance, self._precision = predictor, provenance, precision
         self._data, self._graph = data, graph
 
-    def predict(self, graph: Any = None, nodes: Iterable[Any] | None = None) -> "pd.DataFrame":
-        """A row for each node, with the columns ``id``, ``label`` and ``p_<class>``.
+    def predict(
+        self,
+        graph: Any = None,
+        nodes: Iterable[Any] | None = None,
+        *,
+        top: int | None = None,
+        rank_by: str | None = None,
+        coverage: float | None = None,
+    ) -> "pd.DataFrame":
+        """A row for each node, with the columns that the ``predict`` command writes.
 
         Args:
             graph: anything that :func:`~d2gcn_pl.fit` takes. The default is the model's own graph.
             nodes: the ids of the nodes to return, in that order. The default is all. Ids are text,
                 so ``7`` and ``"7"`` are the same node.
+            top: return only this many nodes, the riskiest first.
+            rank_by: the column that ``top`` sorts by, such as ``p_<class>`` or ``disagreement``.
+                The default is the probability of the rarer of two classes, or the predicted number.
+            coverage: add a set of labels, or an interval, that holds the truth with this
+                probability.
         """
-        from d2gcn_pl.data.predictions import prediction_table  # training need not load Arrow
+        import pyarrow as pa  # which training need not load
+
+        from d2gcn_pl.inference.table import PredictionTable
 
         data, predictor, read = self._data, self._predictor, self._read(graph)
-        check_graph(read, self.settings, self._provenance, uses_labels=False)
+        task, known = predictor.task, self._provenance
+        check_graph(read, self.settings, task.name, known, uses_labels=False)
+        table = PredictionTable(read, task, known, nodes, top, rank_by, coverage)
         device = predictor.means.values.device
         sampler = data["negatives"] if self.network.uses_negatives else None
         in_chunks, ranks = data["batch_size"] is not None, Ranks(device=device)
@@ -81,13 +101,15 @@ class Model:
         with predictor.evaluating(), torch.autocast(device.type, mixed, mixed is not None):
             predictor.require_means(batches, self._provenance)
             found = predictor.predict(batches.for_evaluation(torch.arange(read.num_nodes)))
-        frame = prediction_table(read, self.class_names, found["probabilities"]).to_pandas()
-        return frame if nodes is None else _select(frame, nodes)
+        return pa.concat_tables(table.chunks(found["outputs"])).to_pandas()
 
     def _read(self, graph: Any) -> Graph:
         schema, needs_edges = self._provenance.schema, self.network.uses_edges
-        if graph is not None:  # whose split, if it has several, does not matter here
+        if graph is not None:
             source = Source.from_settings({**self._data, "graph": graph})
+            if source.split != SplitOptions():
+                with suppress(InputError):  # as another graph need not have the model's split
+                    return load_graph(source, schema, needs_edges)
             return load_graph(replace(source, split=SplitOptions()), schema, needs_edges)
         if self._graph is not None:
             return self._graph
@@ -116,7 +138,8 @@ def load(path: str | Path, network: Any = None, negatives: Any = None) -> Model:
         built = settings.build_network()
         spec = named_again(data["negatives"], negatives)
         data["negatives"] = spec if spec is None or isinstance(spec, Sampler) else from_spec(spec)
-    parts = nn.ModuleDict({"model": built, "means": (means := NegativeMeans(built.mean_widths))})
+    means, fitted = NegativeMeans(built.mean_widths), Fitted()
+    parts = nn.ModuleDict({"model": built, "means": means, "fitted": fitted})
     parts.to(dtype=_TRUE.get(own["precision"]))
     load_weights(parts, checkpoint)
     is_same_code(own["network_digest"], built)
@@ -124,18 +147,6 @@ def load(path: str | Path, network: Any = None, negatives: Any = None) -> Model:
     folder = file.parent.parent if (file.parent.parent / "config.yaml").is_file() else None
     reported = folder / "metrics.json" if folder and file.name == "best.ckpt" else None
     metrics = json.loads(reported.read_bytes()) if reported and reported.exists() else {}
-    predictor = Predictor(built, means, TASKS[own["task"]](settings))
+    predictor = Predictor(built, means, TASKS[own["task"]](settings, fitted))
     provenance = Provenance.from_state(own["provenance"])
     return Model(predictor, provenance, data, own["precision"], metrics, folder)
-
-
-def _select(frame: "pd.DataFrame", nodes: Iterable[Any]) -> "pd.DataFrame":
-    listed = nodes.tolist() if hasattr(nodes, "tolist") else nodes
-    ids = [str(listed)] if isinstance(listed, str | int) else [str(node) for node in listed]
-    places = frame.set_index("id").index.get_indexer(ids)
-    if (unknown := places < 0).any():
-        raise InputError(
-            f"The graph has no node with the id {ids[unknown.argmax()]!r} ({unknown.sum():,} of "
-            "the ids are unknown); correct it, or give the graph that has the node."
-        )
-    return frame.iloc[places].reset_index(drop=True)

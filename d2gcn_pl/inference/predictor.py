@@ -20,7 +20,8 @@ from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.network import Network
 from d2gcn_pl.nn.runner import BlockRunner, last
 from d2gcn_pl.ranks import Ranks
-from d2gcn_pl.tasks.task import Metrics, Task
+from d2gcn_pl.tasks.scores import Scores
+from d2gcn_pl.tasks.task import Task
 
 log = logging.getLogger(__name__)
 _CHUNK_ROWS = 2**16
@@ -37,7 +38,7 @@ class Evaluation:
         mad_by_layer: the MAD of each layer's output, likewise.
     """
 
-    scores: Metrics
+    scores: Scores
     summary: dict[str, float]
     smoothness: dict[str, float]
     mad_by_layer: list[float]
@@ -75,26 +76,28 @@ class Predictor:
         return torch.cat([self.network.classify(chunk).float() for chunk in chunks])
 
     def predict(self, batch: Batch | Shard) -> dict[str, Tensor]:
-        """The ``probabilities`` and the last layer's ``embeddings`` of this rank's nodes."""
+        """For this rank's nodes: what the task decodes, raw ``outputs``, and ``embeddings``."""
         h = last(self.states(batch))
-        decoded = self.task.decode(self.outputs(h, batch.rows))
-        return {"probabilities": decoded.cpu(), "embeddings": h.float().cpu()}
+        outputs = self.outputs(h, batch.rows).cpu()
+        return self.task.decode(outputs) | {"outputs": outputs, "embeddings": h.float().cpu()}
 
     def evaluate(
-        self, batch: Batch | Shard, ranks: Ranks, diagnose: bool
+        self, batch: Batch | Shard, ranks: Ranks, diagnose: bool, tuning: bool = False
     ) -> tuple[Evaluation, Tensor]:
-        """Score the batch, and ``diagnose`` over-smoothing. Also return the last layer's output."""
+        """Score the batch, and ``diagnose`` over-smoothing. Also return the last layer's output.
+
+        With ``tuning``, the task fits its thresholds and its calibration to the scored nodes.
+        """
         by_layer, smoothness = [], {}
         for h in self.states(batch):
             if diagnose:
                 by_layer.append(mad(h, ranks))
-        outputs = self.outputs(h, batch.rows)
-        scores = self.task.score(outputs, batch.y.to(outputs.device), ranks)
-        summary = scores.summary()
-        check_finite(summary["loss"])
+        outputs, y = ranks.concatenate(self.outputs(h, batch.rows)), ranks.concatenate(batch.y)
+        scores = self.task.score(outputs, y, tuning)
+        check_finite(scores.summary["loss"])
         if diagnose:
             smoothness = {"mad": by_layer[-1], "effective_rank": effective_rank(h, ranks)}
-        return Evaluation(scores, summary, smoothness, by_layer), h
+        return Evaluation(scores, scores.summary, smoothness, by_layer), h
 
     def measure_means(self, batches: Batches) -> Tensor:
         """Measure the negatives' mean messages anew, and return the last layer's output."""

@@ -155,9 +155,9 @@ class Run:
         if self.is_trial or not trainer.is_global_zero:
             return metrics
         if isinstance(trainer.logger, TensorBoardLogger):
-            final = {
-                f"final/{key}": metrics[key] for key in ("val/acc", "test/acc") if key in metrics
-            }
+            names = model.predictor.task.monitors[0], model.monitor
+            keys = [f"{split}/{name}" for name in names for split in ("val", "test")]
+            final = {f"final/{key}": metrics[key] for key in keys if key in metrics}
             trainer.logger.log_hyperparams({**model.hparams, **data.hparams}, final)
             trainer.logger.finalize("success")
         if not epochs:  # so training never started
@@ -190,9 +190,13 @@ class _Opening(Callback):
             print(note, file=sys.stderr)
         if trainer.progress_bar_callback is None:
             return
+        outputs = {
+            "classes": f"{graph.num_classes:,} classes",
+            "multilabel": f"{graph.num_classes:,} labels",
+        }
         size = (
             f"{graph.num_nodes:,} nodes, {len(graph.adjacency.indices) // 2:,} edges, "
-            f"{graph.num_features:,} features, {graph.num_classes:,} classes"
+            f"{graph.num_features:,} features, {outputs.get(graph.task, graph.task)}"
         )
         action = f"Resuming at step {trainer.global_step}" if trainer.ckpt_path else "Training"
         print(f"{action} in {folder.path}: {size}", file=sys.stderr)

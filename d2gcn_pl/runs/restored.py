@@ -17,12 +17,14 @@ from d2gcn_pl.inference.checkpoint import (
     stored_settings,
 )
 from d2gcn_pl.inference.compatibility import check_same_model
+from d2gcn_pl.inference.table import PredictionTable
 from d2gcn_pl.loading.module import DEFAULT_NEGATIVES
 from d2gcn_pl.migrations import FORMAT_KEY
 from d2gcn_pl.negatives.spec import from_spec
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.parser import Parser
 from d2gcn_pl.runs.trainer import build_trainer
+from d2gcn_pl.tasks import TASKS
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
 from d2gcn_pl.training.checkpoints import Resumable
 
@@ -73,19 +75,31 @@ class Restored:
         )
         self.data.read_as(checkpoint[FORMAT_KEY]["provenance"]["schema"], model.needs_edges)
 
-    def predict(self, output: Path, with_embeddings: bool) -> int:
-        """Write every node's prediction, and return their number."""
+    def predict(
+        self,
+        output: Path,
+        with_embeddings: bool,
+        top: int | None = None,
+        rank_by: str | None = None,
+        coverage: float | None = None,
+    ) -> PredictionTable:
+        """Write the predictions, and return what describes them."""
         check_output(output)
         if self.config.trainer["limit_predict_batches"] == 0:
             raise InputError("trainer.limit_predict_batches is 0, so nothing would be predicted.")
-        results = self.trainer.predict(self.module, datamodule=self.data)
+        module = self.module
+        assert module.provenance is not None
+        task = TASKS[module.state.task](module.settings, module.fitted)
+        table = PredictionTable(
+            self.data.graph, task, module.provenance, None, top, rank_by, coverage
+        )
+        results = self.trainer.predict(module, datamodule=self.data)
         (own,), ranks = cast(list[dict[str, torch.Tensor]], results), self.data.ranks
-        probabilities = ranks.concatenate(own["probabilities"])
+        outputs = ranks.concatenate(own["outputs"])
         embeddings = ranks.concatenate(own["embeddings"]) if with_embeddings else None
         if self.trainer.is_global_zero:
-            names = self.module.class_names
-            write_predictions(output, self.data.graph, names, probabilities, embeddings)
-        return len(probabilities)
+            write_predictions(output, table.chunks(outputs, embeddings))
+        return table
 
 
 def _may_import(stored: dict[str, Any] | None, given: Any) -> bool:

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from d2gcn_pl.search.grid import Labels, Sweep
-
-_ACCURACY = "val/acc"
-_LOWER_IS_BETTER = {"val/loss"}
+from d2gcn_pl.settings import LOWER_IS_BETTER
+from d2gcn_pl.tasks import TASKS
 
 
 class Estimate(NamedTuple):
@@ -49,20 +48,20 @@ class Result:
 
     Args:
         labels: The setting's option on each axis that the report compares.
-        monitor: The setting's ``model.monitor``.
+        monitor: The setting's ``model.monitor``. An automatic one is None until a trial has run.
         trials: The metrics of each planned trial. They are empty until the trial has finished.
         control: The result that this one is compared with.
     """
 
     labels: Labels
-    monitor: str
+    monitor: str | None
     trials: dict[Repeat, dict[str, float]] = field(default_factory=dict)
     control: "Result | None" = None
 
     @property
     def monitored_metric(self) -> str:
-        """The validation metric that picks the best epoch, or accuracy if no epoch is picked."""
-        return _ACCURACY if self.monitor == "last" else f"val/{self.monitor}"
+        """The validation metric that picks the best epoch, or the task's own if none does."""
+        return f"val/{usual_metric([self]) if self.monitor in (None, 'last') else self.monitor}"
 
     def values(self, metric: str) -> dict[Repeat, float]:
         """Return the metric of each trial that has measured it."""
@@ -108,10 +107,18 @@ def compare(sweep: Sweep, results: list[Result]) -> Panels:
     return panels
 
 
+def usual_metric(results: list[Result]) -> str:
+    """Return the first metric of the results' task: accuracy, average precision or R²."""
+    trials = [known for result in results for known in result.trials.values()]
+    measured = {key.partition("/")[2] for known in trials for key in known}
+    usual = [task.monitors[0] for task in TASKS.values()]
+    return next((name for name in usual if name in measured), usual[0])
+
+
 def selection_metric(results: list[Result]) -> str:
-    """Return the validation metric that all the results monitor, or accuracy if they differ."""
-    monitored = {result.monitored_metric for result in results}
-    return monitored.pop() if len(monitored) == 1 else _ACCURACY
+    """Return the validation metric that all the results monitor, or their task's if they differ."""
+    monitored = {result.monitored_metric for result in results if any(result.trials.values())}
+    return monitored.pop() if len(monitored) == 1 else f"val/{usual_metric(results)}"
 
 
 def best(results: list[Result], metric: str) -> Result | None:
@@ -121,5 +128,5 @@ def best(results: list[Result], metric: str) -> Result | None:
         for result in results
         if (estimate := result.estimate(metric)) and estimate.size == len(result.trials)
     }
-    choose = min if metric in _LOWER_IS_BETTER else max
+    choose = min if metric.removeprefix("val/") in LOWER_IS_BETTER else max
     return choose(means, key=means.__getitem__, default=None)

@@ -7,7 +7,16 @@ from d2gcn_pl.search.comparison import Estimate, Panels, Result, best, selection
 from d2gcn_pl.search.grid import Labels, Sweep
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|\b_|_\b")
-_METRIC_NAMES = {"acc": "accuracy", "macro_f1": "macro-F1", "roc_auc": "ROC-AUC"}
+_METRIC_NAMES = {
+    "acc": "accuracy",
+    "average_precision": "average precision",
+    "macro_f1": "macro-F1",
+    "micro_f1": "micro-F1",
+    "roc_auc": "ROC-AUC",
+    "r2": "R²",
+    "mae": "MAE",
+    "rmse": "RMSE",
+}
 
 
 def tables(sweep: Sweep, panels: Panels) -> str:
@@ -55,7 +64,7 @@ def _conclusion(sweep: Sweep, results: list[Result], metric: str) -> str | None:
     name = metric.removeprefix("val/")
     labels = {axis: chosen.labels[axis] for axis in sweep.table_axes}
     text = f"Best by validation {_METRIC_NAMES.get(name, name)}: {_describe(labels)}."
-    if any(result.monitored_metric != metric for result in results):
+    if any(result.monitored_metric != metric for result in results if any(result.trials.values())):
         text += " The rows monitor different metrics, so all are compared on this one."
     if lacks_validation:
         text += " Rows without validation data are not considered."

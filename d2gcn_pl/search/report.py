@@ -1,5 +1,6 @@
 """A sweep's report: a CSV file, Markdown tables, a plot, and hyperparameters for TensorBoard."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,7 +11,8 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from d2gcn_pl.atomic import replacing, write_text
 from d2gcn_pl.data.predictions import inert
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.search.comparison import Repeat, Result, compare, selection_metric
+from d2gcn_pl.runs.folder import RunFolder
+from d2gcn_pl.search.comparison import Repeat, Result, compare, selection_metric, usual_metric
 from d2gcn_pl.search.grid import Sweep
 from d2gcn_pl.search.markdown import tables
 from d2gcn_pl.search.trials import Plan
@@ -25,8 +27,10 @@ def write_report(sweep: Sweep, plan: Plan, output: Path) -> str:
         trial.metrics() if status == "finished" else {}
         for (_, trial), status in zip(plan, statuses, strict=True)
     ]
-    _write_csv(sweep, plan, statuses, metrics, output)
     results = _pool(sweep, plan, metrics)
+    if sweep.metrics == ["test/acc"]:  # the default, which only classes have
+        sweep = replace(sweep, metrics=[f"test/{usual_metric(results)}"])
+    _write_csv(sweep, plan, statuses, metrics, output)
     panels = compare(sweep, results)
     text = tables(sweep, panels)
     write_text(output / f"{sweep.name}.md", text)
@@ -47,12 +51,17 @@ def _pool(sweep: Sweep, plan: Plan, metrics: list[dict[str, float]]) -> list[Res
     for (cell, trial), measured in zip(plan, metrics, strict=True):
         labels = {axis: cell.labels[axis] for axis in sweep.axes}
         if (key := tuple(labels.values())) not in results:
-            config = yaml.safe_load(trial.config.read_text(encoding="utf-8"))
-            results[key] = Result(labels, config["model"]["monitor"])
+            results[key] = Result(labels, _monitor(trial.config))
         result, split = results[key], tuple(cell.labels[axis] for axis in sweep.split_axes)
+        if measured and result.monitor is None:
+            result.monitor = _monitor(RunFolder(trial.folder).resolved)
         repeat = Repeat(splits.setdefault((result, trial.fingerprint), split), trial.seed)
         result.trials[repeat] = result.trials.get(repeat) or measured
     return list(results.values())
+
+
+def _monitor(settings: Path) -> str | None:
+    return yaml.safe_load(settings.read_text(encoding="utf-8"))["model"]["monitor"]
 
 
 def _metric_columns(sweep: Sweep, metrics: list[dict[str, float]]) -> list[str]:

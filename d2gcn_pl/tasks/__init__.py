@@ -1,7 +1,9 @@
 """What is predicted for each node."""
 
 from d2gcn_pl.tasks.classes import Classes
+from d2gcn_pl.tasks.multilabel import MultiLabel
+from d2gcn_pl.tasks.regression import Regression
 from d2gcn_pl.tasks.task import Task
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in [Classes]}
-"""Each task under the name that checkpoints record."""
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classes, MultiLabel, Regression)}
+"""Each task under the name that graphs and checkpoints record."""

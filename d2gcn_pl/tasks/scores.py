@@ -1,65 +1,47 @@
-"""Classification metrics that count each node once, however many ranks hold them."""
+"""The results on one split."""
 
-import torch
+from dataclasses import dataclass, field
+
+import numpy as np
 from torch import Tensor
 
-from d2gcn_pl.float64 import float64_device
-from d2gcn_pl.ranks import Ranks
+from d2gcn_pl.tasks.calibration import Reliability
+from d2gcn_pl.tasks.fitted import Values
 
 
+@dataclass
 class Scores:
-    """The results on one split.
-
-    Ratios are taken from the summed counts in double precision, so they are exact on any ranks.
+    """What a task measured.
 
     Attributes:
-        confusion: ``[C, C]`` counts, with a row for each true class.
+        summary: the metrics of the whole split, with its ``loss``.
+        by_output: metrics that have a value for each class or label.
+        cuts: the decision thresholds that were used, as a calibration holds them.
+        confusion: for classes, ``[C, C]`` counts with a row for each true class.
+        detections: which cases are positive, and their probabilities, for a precision-recall curve.
+        reliability: how the probabilities compare with what happened.
     """
 
-    def __init__(self, logits: Tensor, y: Tensor, ranks: Ranks) -> None:
-        classes, device = logits.shape[1], float64_device(logits.device)
-        logits, y = logits.to(device), y.to(device)
-        # torchmetrics' confusion matrix takes N·C² memory under trainer.deterministic.
-        pairs = torch.bincount(y * classes + logits.argmax(1), minlength=classes**2)
-        self.confusion = ranks.total(pairs).view(classes, classes).cpu()
-        loss = torch.nn.functional.cross_entropy(logits.double(), y, reduction="sum")
-        self.loss = float(ranks.total(loss)) / int(self.confusion.sum())
-        self.roc_auc = None
-        if classes == 2 and self.confusion.sum(1).all():
-            from torchmetrics.functional.classification import binary_auroc  # slow to import
-
-            margins = ranks.concatenate(logits[:, 1] - logits[:, 0])
-            # Ranks in place of margins, which a sigmoid would tie where it saturates.
-            order = margins.unique(return_inverse=True)[1].double() / len(margins)
-            self.roc_auc = float(binary_auroc(order, ranks.concatenate(y), validate_args=False))
-
-    def summary(self) -> dict[str, float]:
-        """Loss, accuracy, macro-F1 over the classes that occur or are predicted, and ROC-AUC."""
-        counts = self.confusion.numpy()
-        occurrences = counts.sum(0) + counts.sum(1)
-        seen = occurrences > 0
-        return {
-            "loss": self.loss,
-            "acc": float(counts.trace() / counts.sum()),
-            "macro_f1": float((2 * counts.diagonal()[seen] / occurrences[seen]).mean()),
-            **({} if self.roc_auc is None else {"roc_auc": self.roc_auc}),
-        }
+    summary: dict[str, float]
+    by_output: dict[str, np.ndarray] = field(default_factory=dict)
+    cuts: Values = field(default_factory=dict)
+    confusion: Tensor | None = None
+    detections: tuple[Tensor, Tensor] | None = None
+    reliability: Reliability | None = None
 
     def details(self, names: list[str]) -> dict[str, float]:
-        """Precision, recall, F1 and support, under keys such as ``recall/<class>``."""
-        hits, support, predicted = (
-            self.confusion.diag(),
-            self.confusion.sum(1),
-            self.confusion.sum(0),
-        )
-        by_name = {
-            "precision": hits.double() / predicted.clamp(min=1),
-            "recall": hits.double() / support.clamp(min=1),
-            "f1": 2 * hits.double() / (support + predicted).clamp(min=1),
-            "support": support,
-        }
+        """The metrics of each output, under keys such as ``recall/<class>``."""
         return {
             f"{metric}/{name}": value
-            for metric, values in by_name.items()
+            for metric, values in self.by_output.items()
             for name, value in zip(names, values.tolist(), strict=True)
         }
+
+
+def from_counts(hits: np.ndarray, support: np.ndarray, predicted: np.ndarray) -> Scores:
+    """Each output's precision, recall and F1. Macro-F1 omits those never true or predicted."""
+    either = support + predicted
+    f1 = 2 * hits / either.clip(min=1)
+    summary = {"macro_f1": float(f1.sum() / max(np.count_nonzero(either), 1))}
+    by_output = {"precision": hits / predicted.clip(min=1), "recall": hits / support.clip(min=1)}
+    return Scores(summary, by_output | {"f1": f1, "support": support})

@@ -8,7 +8,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
-from d2gcn_pl.graph import UNLABELLED
+from d2gcn_pl.graph import has_label
 from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.negatives.diversity import diversity
 from d2gcn_pl.nn.runner import last
@@ -19,7 +19,7 @@ MAX_TABLE_CLASSES = 50
 
 
 class Board(Callback):
-    """Logs the draw's time and diversity and ω, and after a test the confusion and embeddings."""
+    """Logs the draw's time and diversity and ω, and after a test its charts and embeddings."""
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         draws = module.batches.draws
@@ -45,17 +45,30 @@ class Board(Callback):
         if not trainer.is_global_zero:
             return
         writer, step, names = trainer.logger.experiment, trainer.global_step, module.class_names
-        labels = [
-            "unlabelled" if y == UNLABELLED else " ".join(names[y].split()) or "blank"
-            for y in module.batches.graph.y[nodes].tolist()
-        ]
+        labels = _labels(module, module.batches.graph.y[nodes])
         writer.add_embedding(embeddings, labels, global_step=step, tag="embeddings")
-        confusion = module.evaluations["test"].scores.confusion
-        shares = confusion / confusion.sum(1, keepdim=True).clamp(min=1)
-        cell = torch.ones(2 * [max(256 // len(names), 1)])
-        writer.add_image("test/confusion", 1 - torch.kron(shares, cell), step, dataformats="HW")
-        if len(names) <= MAX_TABLE_CLASSES:
-            writer.add_text("test/confusion", _table(confusion, names), step)
+        scores = module.evaluations["test"].scores
+        if (confusion := scores.confusion) is not None:
+            shares = confusion / confusion.sum(1, keepdim=True).clamp(min=1)
+            cell = torch.ones(2 * [max(256 // len(names), 1)])
+            writer.add_image("test/confusion", 1 - torch.kron(shares, cell), step, dataformats="HW")
+            if len(names) <= MAX_TABLE_CLASSES:
+                writer.add_text("test/confusion", _table(confusion, names), step)
+        if scores.detections is not None:
+            writer.add_pr_curve("test/precision_recall", *scores.detections, step)
+        if (curve := scores.reliability) is not None:  # whose steps are the probability in percent
+            for probability, frequency in zip(curve.probability, curve.frequency, strict=True):
+                writer.add_scalar("test/reliability", frequency, round(100 * float(probability)))
+
+
+def _labels(module: D2GCNModule, y: Tensor) -> list[str]:
+    """Each node's known label, as one line of text."""
+    known = has_label(y)
+    texts = iter(module.predictor.task.written(y[known], module.class_names))
+    return [
+        " ".join(str(next(texts)).split()) or "blank" if is_known else "unlabelled"
+        for is_known in known.tolist()
+    ]
 
 
 def _sample_embeddings(module: D2GCNModule, batch: Batch | Shard) -> tuple[Tensor, Tensor]:

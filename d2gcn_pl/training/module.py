@@ -15,6 +15,7 @@ from d2gcn_pl.loading.batches import Batches
 from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.settings import ModelSettings
 from d2gcn_pl.tasks import TASKS
+from d2gcn_pl.tasks.fitted import Fitted
 from d2gcn_pl.training import optimizers, stages
 from d2gcn_pl.training.objective import Objective
 from d2gcn_pl.training.selection import BestEpoch
@@ -35,6 +36,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         self.settings.network_class()  # a wrong class path is reported now
         self.save_hyperparameters(self.settings.plain())
         self.state = TrainingState()
+        self.fitted = Fitted()  # by the task
         self.custom_optimizer: dict[str, Any] = {}  # see optimizers.configure
         self.evaluations: dict[str, Evaluation] = {}  # the latest, by split
         self._objective: Objective | None = None  # while training
@@ -50,7 +52,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
     def forward(
         self, x: Tensor, edge_index: Tensor, neg_edge_index: Tensor | None = None
     ) -> Tensor:
-        """Logits for every node."""
+        """The network's raw outputs for every node. For classes, those are logits."""
         return self.model(x, edge_index, neg_edge_index)
 
     @property
@@ -66,6 +68,11 @@ class D2GCNModule(LoadsSafely, LightningModule):
         return [] if self.provenance is None else self.provenance.class_names
 
     @property
+    def monitor(self) -> str:
+        """The metric that chooses the best epoch, once a fit has resolved it."""
+        return (self.state.resolved or {}).get("monitor") or self.settings.monitor or "loss"
+
+    @property
     def is_diagnosing(self) -> bool:
         every = self.settings.diagnose_every
         return every > 0 and self.current_epoch % every == 0
@@ -79,7 +86,8 @@ class D2GCNModule(LoadsSafely, LightningModule):
         self.settings, self._objective = self.settings.updated(self.hparams), None
         stages.check_forward(self, D2GCNModule.forward)
         stages.match_graph(self, stage)
-        self.predictor = Predictor(self.model, self.means, TASKS[self.state.task](self.settings))
+        task = TASKS[self.state.task](self.settings, self.fitted)
+        self.predictor = Predictor(self.model, self.means, task)
         if stage == "fit":
             stages.start_fit(self)
 
@@ -126,7 +134,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         if self._objective is None:  # no fit is running, or this is its sanity check
             return
         self._objective.note_evaluation(h, self.global_step)
-        if (monitor := self.settings.monitor) != "last":
+        if (monitor := self.monitor) != "last":
             metrics = self.evaluations["val"].summary
             self.best.consider(metrics, monitor, self, self.current_epoch, self.global_step)
             self.trainer.should_stop |= self.best.is_out_of_patience(self.settings.patience)
@@ -135,7 +143,10 @@ class D2GCNModule(LoadsSafely, LightningModule):
         self._evaluate(batch, "test")
 
     def predict_step(self, batch: Batch | Shard, batch_idx: int) -> dict[str, Tensor]:
-        """Class ``probabilities`` and the last layer's ``embeddings``, for this rank's nodes."""
+        """For this rank's nodes: ``probabilities`` and ``labels``, or regression's ``predictions``.
+
+        There are also the network's raw ``outputs``, and its last layer's ``embeddings``.
+        """
         return self.predictor.predict(batch)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -159,7 +170,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
     def _evaluate(self, batch: Batch | Shard, split: str) -> Tensor:
         fitting = self.trainer.state.fn == "fit"
         diagnose = not fitting or (self.is_diagnosing and bool(self.loggers))
-        found, h = self.predictor.evaluate(batch, self.batches.ranks, diagnose)
+        found, h = self.predictor.evaluate(batch, self.batches.ranks, diagnose, tuning=fitting)
         self.evaluations[split] = found
         diagnostics = {f"{split}/{key}": value for key, value in found.diagnostics().items()}
         metrics = {f"{split}/{key}": value for key, value in found.summary.items()}

@@ -38,8 +38,12 @@ class Objective:
         self.predictor, self.batches, self.precision = predictor, batches, precision
         predictor.network.input_dropout = settings.input_dropout or 0.0
         self.consistency = None
+        self._covered: Tensor | slice = slice(None)  # the nodes that the consistency loss takes
         if settings.consistency:
-            labels = batches.graph.y[batches.graph.splits["train"]].to(batches.ranks.device)
+            graph, device = batches.graph, batches.ranks.device
+            if graph.target_nodes is not None:
+                self._covered = graph.target_nodes.nonzero()[:, 0].to(device)
+            labels = graph.y[graph.splits["train"]].to(device)
             self.consistency = Consistency(settings, labels, class_shares)
         self._evaluated_at: int | None = None
 
@@ -62,7 +66,7 @@ class Objective:
         if self.consistency is None:
             return metrics["train/loss"], metrics
         self.evaluate(step)
-        unlabelled = self.consistency.loss(everyone, self._targets, epoch)
+        unlabelled = self.consistency.loss(everyone[self._covered], self._targets, epoch)
         return metrics["train/loss"] + unlabelled, metrics
 
     def evaluate(self, step: int) -> None:
@@ -76,4 +80,4 @@ class Objective:
         self._evaluated_at = step
         if self.consistency is not None:
             with self.predictor.evaluating():
-                self._targets = self.predictor.outputs(h, None)
+                self._targets = self.predictor.outputs(h, None)[self._covered]

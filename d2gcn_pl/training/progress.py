@@ -11,6 +11,7 @@ from pytorch_lightning.callbacks import ProgressBar
 from tqdm import tqdm
 
 _SECONDS_BETWEEN_LINES = 10
+_ALSO_SHOWN = "val/rare_precision", "val/rare_recall", "val/rare_f1", "train/loss", "val/loss"
 
 
 class RunProgress(ProgressBar):
@@ -38,10 +39,10 @@ class RunProgress(ProgressBar):
         self, trainer: Trainer, module: Any, outputs: Any, batch: Any, step: int
     ) -> None:
         if not trainer.is_last_batch:
-            self._show(trainer, (step + 1) / trainer.num_training_batches)
+            self._show(trainer, module, (step + 1) / trainer.num_training_batches)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        self._show(trainer, 1)
+        self._show(trainer, module, 1)
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
         if self._bar is not None:
@@ -50,9 +51,11 @@ class RunProgress(ProgressBar):
     def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
         self.on_train_end(trainer, module)
 
-    def _show(self, trainer: Trainer, share_of_epoch: float) -> None:
+    def _show(self, trainer: Trainer, module: Any, share_of_epoch: float) -> None:
         known, epochs = trainer.callback_metrics, trainer.current_epoch + share_of_epoch
-        shown = [key for key in ("train/loss", "val/loss", "val/acc") if key in known]
+        has_own_metric = module.monitor != "last"
+        first = f"val/{module.monitor if has_own_metric else module.predictor.task.monitors[0]}"
+        shown = [key for key in dict.fromkeys([first, *_ALSO_SHOWN]) if key in known]
         if self._bar is not None:
             self._bar.set_postfix({key: f"{known[key]:.3f}" for key in shown}, refresh=False)
             self._bar.update(epochs - self._bar.n)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.settings import LOWER_IS_BETTER
 
 
 @dataclass
@@ -26,7 +27,8 @@ class BestEpoch:
             raise InputError(
                 f"{monitor} needs two classes, both in the validation split; change model.monitor."
             )
-        score = 0.0 if monitor == "loss" else metrics[monitor], -metrics["loss"]
+        sign = -1 if monitor in LOWER_IS_BETTER else 1
+        score = 0.0 if monitor == "loss" else sign * metrics[monitor], -metrics["loss"]
         self.checks_since = 0 if metrics["loss"] < self.lowest_loss else self.checks_since + 1
         self.lowest_loss = min(self.lowest_loss, metrics["loss"])
         if self.score is not None and score <= self.score:

@@ -5,6 +5,7 @@ reads it, and says which batches the network needs.
 """
 
 import logging
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from d2gcn_pl.errors import InputError
@@ -44,7 +45,7 @@ def start_fit(module: "D2GCNModule") -> None:
     graph, state = batches.graph, module.state
     if module.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores these later
         state.best, state.class_shares = BestEpoch(), None
-    module.predictor.task.prepare(graph)
+    settings = replace(settings, monitor=module.predictor.task.prepare(graph))
     network.train_negatives(batches.sampler is not None)
     if batches.per_layer and batches.sampler and not isinstance(network, LayeredNetwork):
         raise InputError(
@@ -72,6 +73,11 @@ def adopt_checkpoint(
 ) -> None:
     """Check a checkpoint that the trainer has restored into a module that was set up without it."""
     given, state, data = module.settings.plain(), module.state, _data_module(module)
+    if state.task != earlier.task:
+        raise InputError(
+            f"The graph's task is {earlier.task}, but the checkpoint was trained for {state.task}; "
+            "give the graph and the data.task that it was trained with."
+        )
     for key in _UNSEEN_IN_WEIGHTS:
         if trained.get(key) != given[key]:
             raise InputError(
@@ -120,7 +126,14 @@ def match_graph(module: "D2GCNModule", stage: str) -> None:
         module.settings = module.settings.sized_for(graph)
         module.hparams.update(module.settings.plain())
         module.build()
-    check_graph(graph, module.settings, known, uses_labels=stage != "predict")
+    if known is None:
+        module.state.task = graph.task
+    check_graph(graph, module.settings, module.state.task, known, uses_labels=stage != "predict")
+    if graph.y.is_floating_point() and module.trainer.precision in ("16-true", "bf16-true"):
+        raise InputError(
+            f"trainer.precision is {module.trainer.precision}, which would round the labels; use "
+            "bf16-mixed."
+        )
     scored = {}
     if known is None or stage == "fit":
         module.state.provenance = Provenance.of(graph, module.settings.out_channels or 0, known)

@@ -12,6 +12,7 @@ from pytorch_lightning import Trainer
 from d2gcn_pl.cli.main import main
 
 NODES = pd.DataFrame({"id": range(40), "label": ["=a", "b"] * 20, "size": np.arange(40.0)})
+CHECKS = ["split", "known_label", "disagreement"]
 EDGES = pd.DataFrame({"source": range(38), "target": range(2, 40)})
 
 
@@ -43,7 +44,7 @@ def read_table(path):
 def test_an_earlier_output_is_replaced(cli, trained, name):
     shutil.copy(trained / "run" / name, name)
     predict(cli, trained, name)
-    assert list(read_table(name)) == ["id", "label", "p_=a", "p_b"]
+    assert list(read_table(name)) == ["id", "label", "p_=a", "p_b", *CHECKS]
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])

@@ -121,7 +121,7 @@ def test_labels_outside_training_change_no_weight():
         graph, model = random_data(), D2GCNModule(num_layers=2, class_weights="balanced")
         graph.y = graph.y.where(graph.train_mask, (graph.y + shift) % 3)
         fit(model, data_module(graph), max_epochs=4)
-        return model.state_dict()
+        return model.model.state_dict()
 
     assert_close(weights(0), weights(1), rtol=0, atol=0)
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.data.signatures import has_serial_ids, row_hashes, traits
-from d2gcn_pl.graph import Graph
+from d2gcn_pl.graph import UNLABELLED, Graph
+from d2gcn_pl.hashing import mix
 
 SAMPLED_EDGES = 1024
 
@@ -22,7 +23,7 @@ class Record:
     keys: Tensor | None  # int64 [N]: the hashes of the ids, if the graph has ids
     serial_ids: bool
     rows: Tensor  # int64 [N]: the hashes of the features
-    labels: Tensor  # int16 [N]
+    labels: Tensor  # int16 [N]: see label_codes
     edges: Tensor  # int32 [2, S]: a sample, which confirms that nodes were matched rightly
     traits: Tensor  # int64 [3, 2, S]: the weaker hashes of those edges' ends
 
@@ -39,13 +40,26 @@ class Record:
             graph.keys,
             has_serial_ids(graph),
             torch.from_numpy(rows),
-            graph.y.short(),
+            label_codes(graph),
             torch.from_numpy(edges).int(),
             torch.from_numpy(of_ends.reshape(len(of_ends), *edges.shape)),
         )
 
     def is_of(self, graph: Graph) -> bool:
         return graph.fingerprint == self.fingerprint
+
+
+def label_codes(graph: Graph) -> Tensor:
+    """An int16 for each node that is equal for equal labels: the class, or else a hash."""
+    if graph.task == "classes":
+        return graph.y.short()
+    y = graph.y.numpy()
+    words = np.packbits(y > 0, axis=1).T if y.ndim == 2 else [y.view(np.uint32)]
+    hashes = np.zeros(len(y), np.uint64)
+    for column in words:
+        hashes = mix(hashes ^ column)
+    codes = torch.from_numpy((hashes >> np.uint64(49)).astype(np.int16))
+    return codes.where(graph.labelled, UNLABELLED)
 
 
 def _sample_edges(graph: Graph) -> np.ndarray:

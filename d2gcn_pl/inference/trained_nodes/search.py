@@ -15,7 +15,7 @@ import numpy as np
 
 from d2gcn_pl.data import signatures
 from d2gcn_pl.graph import UNLABELLED, Graph
-from d2gcn_pl.inference.trained_nodes.record import Record
+from d2gcn_pl.inference.trained_nodes.record import Record, label_codes
 
 NONE = -1
 _SHIFTS = 16  # wrong matches that are tried, to learn what chance gives
@@ -152,7 +152,7 @@ class _Search:
     @cached_property
     def _labels(self) -> tuple[np.ndarray, np.ndarray]:
         """The old and new labels of the ids that have both."""
-        old, new = self.record.labels.numpy(force=True)[self.by_id], self.graph.y.short().numpy()
+        old, new = self.record.labels.numpy(force=True)[self.by_id], label_codes(self.graph).numpy()
         both = (self.by_id != NONE) & (old != UNLABELLED) & (new != UNLABELLED)
         return old[both], new[both]
 

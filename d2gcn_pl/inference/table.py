@@ -1,0 +1,137 @@
+"""Predictions as a table under the user's own ids."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor
+
+from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.graph import SPLITS, Graph, has_label
+from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.tasks import Task
+
+CELLS_A_CHUNK = 2**22
+
+
+@dataclass
+class PredictionTable:
+    """The rows and columns that were asked for. A wrong request is refused before the model runs.
+
+    Args:
+        graph: the graph to predict on.
+        task: the model's.
+        provenance: the model's.
+        nodes: the ids to return, in order. The default is every node of a type that has labels.
+        top: return only this many nodes: those with the highest ``rank_by``, highest first.
+        rank_by: a column of numbers. The default is the task's measure of risk.
+        coverage: add a conformal set or interval that holds the truth with this probability.
+    """
+
+    graph: Graph
+    task: Task
+    provenance: Provenance
+    nodes: Iterable[Any] | None = None
+    top: int | None = None
+    rank_by: str | None = None
+    coverage: float | None = None
+
+    def __post_init__(self) -> None:
+        graph, self._names = self.graph, self.provenance.class_names
+        self._limit = None if self.coverage is None else self.task.conformal_limit(self.coverage)
+        self._splits = np.full(graph.num_nodes, -1, np.int8)
+        if graph.has_own_split or self.provenance.is_of(graph):  # or it was drawn just now
+            for number, name in enumerate(SPLITS):
+                self._splits[graph.splits[name].numpy()] = number
+        self._rows = np.arange(graph.num_nodes)
+        if graph.target_nodes is not None:
+            self._rows = self._rows[graph.target_nodes.numpy()]
+        if self.nodes is not None:
+            self._rows = self._find(self.nodes)
+        if self.top is not None:
+            require_range("top", self.top, 1)
+            self.rank_by = self._checked(self.rank_by or self.task.risk_column(self._names))
+        elif self.rank_by is not None:
+            raise InputError("rank_by orders the top nodes; give their number with --top.")
+
+    def __len__(self) -> int:
+        return min(len(self._rows), self.top or len(self._rows))
+
+    def chunks(self, outputs: Tensor, embeddings: Tensor | None = None) -> Iterator[pa.Table]:
+        """The table, a part at a time, from the network's outputs for all of the graph's nodes."""
+        rows, width = self._rows, outputs.shape[1]
+        if self.top is not None:
+            parts = (self._table(part, outputs[part], None) for part in _split(rows, width))
+            keys = np.concatenate([part[self.rank_by].to_numpy() for part in parts])
+            rows = rows[np.argsort(-keys, kind="stable")[: self.top]]  # blanks come last
+        for part in _split(rows, width + (0 if embeddings is None else embeddings.shape[1])):
+            yield self._table(part, outputs[part], None if embeddings is None else embeddings[part])
+
+    def _table(self, rows: np.ndarray, outputs: Tensor, embeddings: Tensor | None) -> pa.Table:
+        task, names = self.task, self._names
+        columns = {"id": self._ids(rows)} | _arrays(task.columns(outputs, names))
+        if embeddings is not None:
+            columns |= {f"embedding_{i}": each for i, each in enumerate(embeddings.numpy().T)}
+        columns["split"] = pa.array([*SPLITS, None]).take(self._splits[rows] % (len(SPLITS) + 1))
+        columns |= self._known(rows, outputs)
+        if self._limit is not None:
+            columns |= _arrays(task.covering(outputs, names, self._limit))
+        return pa.table(columns)
+
+    def _known(self, rows: np.ndarray, outputs: Tensor) -> dict[str, pa.Array]:
+        """Each node's label and its distance from the prediction, if the model has such labels."""
+        graph, task, names = self.graph, self.task, self._names
+        shared = graph.num_classes if task.name == "classes" else len(names)
+        if graph.task == task.name and graph.class_names == names[:shared]:
+            known = has_label(y := graph.y[rows])
+            found = task.written(y[known], names), task.disagreement(outputs[known], y[known])
+        else:
+            known = torch.zeros(len(rows), dtype=torch.bool)
+            found = next(iter(task.columns(outputs[:0], names).values())), torch.empty(0)
+        places = pa.array(known.cumsum(0).numpy() - 1, mask=~known.numpy())
+        columns = _arrays({"known_label": found[0], "disagreement": found[1].float().numpy()})
+        return {name: column.take(places) for name, column in columns.items()}
+
+    def _ids(self, rows: np.ndarray) -> pa.Array:
+        ids = rows if self.graph.ids is None else self.graph.ids.take(rows)
+        return (pa.array(ids) if isinstance(ids, np.ndarray) else ids).cast(pa.string())
+
+    def _find(self, nodes: Iterable[Any]) -> np.ndarray:
+        listed = nodes.tolist() if hasattr(nodes, "tolist") else nodes
+        ids = [str(listed)] if isinstance(listed, str | int) else [str(node) for node in listed]
+        places = pc.index_in(pa.array(ids, pa.string()), self._ids(self._rows))
+        if places.null_count:
+            kind = "" if self.graph.target_nodes is None else " of a type with labels and"
+            raise InputError(
+                f"The graph has no node{kind} with the id "
+                f"{ids[pc.index(places.is_null(), True).as_py()]!r} ({places.null_count:,} of the "
+                "ids are unknown); correct it, or give the graph that has the node."
+            )
+        return self._rows[places.to_numpy()]
+
+    def _checked(self, column: str | None) -> str:
+        empty = self._table(self._rows[:0], torch.empty(0, len(self._names)), None)
+        numbers = [field.name for field in empty.schema if field.type == pa.float32()]
+        if column is None or column not in numbers:
+            problem = f"rank_by is {column!r}" if column else "No one column is this model's risk"
+            raise InputError(
+                f"{problem}; set --rank_by to a column of numbers, such as {numbers[0]} or "
+                "disagreement."
+            )
+        return column
+
+
+def _arrays(columns: dict[str, np.ndarray]) -> dict[str, pa.Array]:
+    return {
+        name: pa.array(values, pa.string() if values.dtype == object else None)
+        for name, values in columns.items()
+    }
+
+
+def _split(rows: np.ndarray, width: int) -> list[np.ndarray]:
+    step = max(1, CELLS_A_CHUNK // (width + 2))
+    return [rows[start : start + step] for start in range(0, max(len(rows), 1), step)]
