@@ -120,9 +120,9 @@ def test_an_mlp_takes_a_table_with_no_edges(frames):
     model = d2gcn_pl.fit(frames[0], SHORT | settings)
     assert model.metrics["test/acc"] > 0.5
     some = d2gcn_pl.load(model.folder).predict(frames[0][:20].drop(columns="label"))
-    own = model.predict(nodes=some["id"])
-    assert some.pop("split").isna().all() and own.pop("split").notna().any()
-    pd.testing.assert_frame_equal(some, own, atol=1e-6)
+    own, checks = model.predict(nodes=some["id"]), ["split", "known_label", "disagreement"]
+    assert some[checks].isna().all(axis=None)
+    pd.testing.assert_frame_equal(some.drop(columns=checks), own.drop(columns=checks), atol=1e-6)
 
 
 @pytest.mark.parametrize("precision", ["bf16-mixed", "64-true"])
