@@ -148,8 +148,8 @@ class Events:
             usual = self._groups(other, measure.values)
             excess = usual.values - usual.mean[usual.nodes]
             excess = _Groups(groups.nodes, excess, self.num_nodes)
-            yield f"least {name} against the other end's mean", excess.extreme(np.minimum)
-            yield f"greatest {name} against the other end's mean", excess.extreme(np.maximum)
+            yield f"least excess in {name}", excess.extreme(np.minimum)
+            yield f"greatest excess in {name}", excess.extreme(np.maximum)
             if measure.amounts is not None:
                 amounts = self._groups(own, measure.amounts)
                 yield f"total {name}", np.arcsinh(amounts.sum(amounts.values))

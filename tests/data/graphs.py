@@ -41,3 +41,13 @@ def assert_same(found, expected):
     assert split_lists(found) == split_lists(expected)
     assert found.class_names == expected.class_names
     assert (found.schema, found.notes) == (expected.schema, expected.notes)
+
+
+def heard(graph):
+    """For each (node, neighbour), by their ids, the names of the relations between them."""
+    ids = range(graph.num_nodes) if graph.ids is None else graph.ids.to_pylist()
+    entries = zip(*graph.adjacency.edge_index().tolist(), graph.adjacency.relations.tolist(), strict=True)
+    return {
+        (ids[node], ids[other]): {name for bit, name in enumerate(graph.relations) if mask >> bit & 1}
+        for other, node, mask in entries
+    }

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from d2gcn_pl.data import report
+from d2gcn_pl.data.synthetic import SyntheticOptions, generate
 from d2gcn_pl.graph import Adjacency, Graph
 from tests.data.files.sample import frames, read_object
 
@@ -61,3 +62,17 @@ def test_columns():
 
 def test_edges_alone():
     assert lines(read_object(pd.DataFrame([(1, 2)])))[-1] == "No node has a label."
+
+
+def test_several_labels_and_relations():
+    graph = generate(SyntheticOptions(60, num_classes=2), task="multilabel", directed=True)
+    found, edges = lines(graph), len(graph.adjacency.indices) // 2
+    counts = [int(graph.y[nodes, 0].sum()) for nodes in (slice(None), *graph.splits.values())]
+    assert f"0 {' '.join(map(str, counts))} {counts[0] / 60:.1%}" in found
+    assert {f"edges {edges}, directed", f"in {edges} neighbours"} <= set(found)
+
+
+def test_a_number_to_regress():
+    graph = generate(SyntheticOptions(60), task="regression")
+    y = graph.y[graph.splits["val"]].double()
+    assert f"val 12 {y.mean():.5g} {y.std(correction=0):.5g} {y.min():.5g} {y.max():.5g}" in lines(graph)
