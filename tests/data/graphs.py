@@ -46,8 +46,12 @@ def assert_same(found, expected):
 def heard(graph):
     """For each (node, neighbour), by their ids, the names of the relations between them."""
     ids = range(graph.num_nodes) if graph.ids is None else graph.ids.to_pylist()
-    entries = zip(*graph.adjacency.edge_index().tolist(), graph.adjacency.relations.tolist(), strict=True)
+    entries = zip(
+        *graph.adjacency.edge_index().tolist(), graph.adjacency.relations.tolist(), strict=True
+    )
     return {
-        (ids[node], ids[other]): {name for bit, name in enumerate(graph.relations) if mask >> bit & 1}
+        (ids[node], ids[other]): {
+            name for bit, name in enumerate(graph.relations) if mask >> bit & 1
+        }
         for other, node, mask in entries
     }

@@ -1,4 +1,4 @@
-"""What a PyG object holds beside ``x`` and classes: direction, attributes, types and other tasks."""
+"""What a PyG object holds beside ``x`` and classes: direction, attributes, types and tasks."""
 
 import json
 
@@ -20,7 +20,11 @@ def load(data, schema=None, **settings):
 
 
 def cycle(**changes):
-    fields = {"x": torch.eye(4), "edge_index": t([[0, 1, 2, 3], [1, 2, 3, 0]]), "y": t([0, 1, 0, 1])}
+    fields = {
+        "x": torch.eye(4),
+        "edge_index": t([[0, 1, 2, 3], [1, 2, 3, 0]]),
+        "y": t([0, 1, 0, 1]),
+    }
     return Data(**fields | changes)
 
 
@@ -40,7 +44,9 @@ def library():
 def test_direction_is_judged_as_in_a_list():
     graph = load(cycle())
     assert heard(graph)[1, 0] == {"in"}
-    transposed = torch.sparse_coo_tensor(cycle().edge_index.flip(0), torch.ones(4), check_invariants=True)
+    transposed = torch.sparse_coo_tensor(
+        cycle().edge_index.flip(0), torch.ones(4), check_invariants=True
+    )
     assert heard(load(cycle(edge_index=None, adj_t=transposed.to_sparse_csr()))) == heard(graph)
     plain = load(ToUndirected()(cycle()))
     assert (plain.relations, plain.schema) == ([], {})
@@ -78,7 +84,12 @@ def test_attributes_add_features_that_the_schema_remakes(changes):
         ([0, -1, 3, 2], "regression", "regression", [0.0, -1, 3, 2]),
         ([[0, 1], [1, 0], [-1, -1], [0, 1]], "auto", "classes", [1, 0, -1, 1]),
         ([[0, 1], [1, 0], [0, 0], [0, 1]], "classes", "classes", [1, 0, -1, 1]),
-        ([[1, 1], [0, 0], [NAN, NAN], [0, 1]], "auto", "multilabel", [[1, 1], [0, 0], [-1, -1], [0, 1]]),
+        (
+            [[1, 1], [0, 0], [NAN, NAN], [0, 1]],
+            "auto",
+            "multilabel",
+            [[1, 1], [0, 0], [-1, -1], [0, 1]],
+        ),
     ],
 )
 def test_y_decides_the_task(y, asked, task, expected):
@@ -97,7 +108,14 @@ def test_counts_are_not_taken_for_classes():
 
 def test_types_load_into_one_graph():
     graph = load(library())
-    assert graph.ids.to_pylist() == ["author:0", "author:1", "paper:0", "paper:1", "paper:2", "venue:0"]
+    assert graph.ids.to_pylist() == [
+        "author:0",
+        "author:1",
+        "paper:0",
+        "paper:1",
+        "paper:2",
+        "venue:0",
+    ]
     assert graph.x[:, :6].tolist() == [
         [7, 0, 0, 1, 0, 0],
         [8, 0, 0, 1, 0, 0],

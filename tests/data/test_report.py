@@ -75,4 +75,6 @@ def test_several_labels_and_relations():
 def test_a_number_to_regress():
     graph = generate(SyntheticOptions(60), task="regression")
     y = graph.y[graph.splits["val"]].double()
-    assert f"val 12 {y.mean():.5g} {y.std(correction=0):.5g} {y.min():.5g} {y.max():.5g}" in lines(graph)
+    assert f"val 12 {y.mean():.5g} {y.std(correction=0):.5g} {y.min():.5g} {y.max():.5g}" in lines(
+        graph
+    )

@@ -49,18 +49,23 @@ def by_pandas(frame):
         "longest gap in v": np.cbrt(gaps.max()),
         "burstiness in v": spread / (spread + gaps.mean()),
     }
-    return {name: values.reindex(range(NODES), fill_value=0) for name, values in counted.items()} | {
-        name: values.reindex(range(NODES)) for name, values in measured.items()
-    }
+    return {
+        name: values.reindex(range(NODES), fill_value=0) for name, values in counted.items()
+    } | {name: values.reindex(range(NODES)) for name, values in measured.items()}
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(1, 80), st.booleans())
 def test_summaries_agree_with_pandas(seed, count, directed):
     rng = np.random.default_rng(seed)
-    ends, v = random_ends(rng, count), np.where(rng.random(count) < 0.1, np.nan, rng.normal(size=count))
+    ends, v = (
+        random_ends(rng, count),
+        np.where(rng.random(count) < 0.1, np.nan, rng.normal(size=count)),
+    )
     found = events(ends, directed, [Measure("v", v, True, v, v)]).summaries
-    outgoing, incoming = (pd.DataFrame({"own": a, "other": b, "v": v}) for a, b in (ends, ends[::-1]))
+    outgoing, incoming = (
+        pd.DataFrame({"own": a, "other": b, "v": v}) for a, b in (ends, ends[::-1])
+    )
     sides = {"incoming edges": incoming, "outgoing edges": outgoing}
     if not directed:
         sides = {"edges": pd.concat(sides.values(), ignore_index=True)}
@@ -75,7 +80,9 @@ def test_reciprocity_and_triangles_agree_with_networkx():
     plain, nodes = network.to_undirected(), range(NODES)
     returned = [np.mean([network.has_edge(v, u) for v in network[u]]) for u in nodes]
     assert found["reciprocity of outgoing edges"] == pytest.approx(returned)
-    assert np.expm1(found["triangles"]) == pytest.approx([nx.triangles(plain, u) for u in nodes], 1e-5)
+    assert np.expm1(found["triangles"]) == pytest.approx(
+        [nx.triangles(plain, u) for u in nodes], 1e-5
+    )
     assert found["clustering"] ** 2 == pytest.approx([nx.clustering(plain, u) for u in nodes], 1e-5)
 
 

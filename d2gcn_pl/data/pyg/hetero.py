@@ -42,7 +42,7 @@ def heterogeneous_contents(data: Any, known: State | None) -> Contents:
         )
     edges = _edges(data, spans)
     mirrors = _mirrors(edges)
-    if known and (changed := sorted(edges.keys() & known["mirrors"] - set(mirrors))):
+    if known and (changed := sorted((edges.keys() - mirrors) & set(known["mirrors"]))):
         raise InputError(
             f"In training, the edges {listing(changed)} only mirrored another type's, and here "
             "they do not; list each edge in both types, or remove that one."
