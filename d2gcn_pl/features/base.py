@@ -46,8 +46,9 @@ class Column(ABC):
 
     name: str
     where: str  # how messages refer to the column, such as "nodes.csv, column age"
-    holds: str  # what its values look like: "numbers", "dates", "text" or "no name"
+    holds: str  # what its values look like: "numbers", "dates", "vectors", "text" or "no name"
     is_categorical: bool = False  # whether the user said that its values are categories
+    is_text: bool = False  # whether the user said that its values are free text
 
     @property
     @abstractmethod
@@ -67,6 +68,12 @@ class Column(ABC):
     def known_numbers(self) -> np.ndarray:
         """The numbers that are not missing."""
         return self.numbers[~np.isnan(self.numbers)]
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether it has numbers, and all of them are whole."""
+        known = self.known_numbers
+        return len(known) > 0 and all((v == np.floor(v)).all() for v in (known[:100], known))
 
 
 class NumberColumn(Column):
@@ -103,7 +110,18 @@ class ColumnEncoder(Encoder[Column]):
         """Whether ``state`` was fitted by this kind of encoder."""
         return bool(state["kind"] == cls.kind)
 
+    def feature_names(self, name: str) -> list[str]:
+        """Name each feature that is made of the column ``name``. By default there is one."""
+        return [name]
+
     def describe(self) -> tuple[str, list[str]]:
         """Return the description, and the details that ``inspect`` shows after the name."""
         missing = self.state.get("missing")
         return self.description, [f"{missing:,} missing"] if missing else []
+
+
+def evenly_spaced(values: Any, most: int) -> Any:
+    """At most ``most`` items from all over a NumPy or Arrow array."""
+    if len(values) <= most:
+        return values
+    return values.take(np.linspace(0, len(values) - 1, most).astype(np.int64))

@@ -43,15 +43,25 @@ class Category(ColumnEncoder):
         if others := sorted(data.text.filter(codes.is_null()).drop_null().unique().to_pylist()):
             examples = listing(map(repr, others), 3)
             notes.append(f"Column {data.name}: rare or new values count as missing: {examples}.")
-        columns = codes.drop_null().to_numpy()
         # If the state records no coverage and categories were dropped, most values may have been
         # rare in training too.
         if "filled" in self.state or len(categories) < MAX_CATEGORIES:
-            check_coverage(data.where, training_coverage(self.state), len(columns), len(codes))
-        rows = np.flatnonzero(codes.is_valid().to_numpy()).astype(np.int32)
-        ones = np.ones(len(rows), np.float32)
-        return [sp.csr_array((ones, (rows, columns)), (len(codes), len(categories)))]
+            filled = len(codes) - codes.null_count
+            check_coverage(data.where, training_coverage(self.state), filled, len(codes))
+        return [one_hot(codes, len(categories))]
+
+    def feature_names(self, name: str) -> list[str]:
+        return [f"{name} = {category}" for category in self.state["categories"]]
 
     def describe(self) -> tuple[str, list[str]]:
         description, details = super().describe()
         return description, [f"{len(self.state['categories']):,} values", *details]
+
+
+def one_hot(places: pa.ChunkedArray, width: int) -> sp.csr_array:
+    """A row for each place, with a 1 there, or with only zeros if the place is null."""
+    columns = places.drop_null().to_numpy()
+    indptr = np.zeros(len(places) + 1, np.int32)
+    np.cumsum(places.is_valid().to_numpy(), out=indptr[1:])
+    ones = np.ones(len(columns), np.float32)
+    return sp.csr_array((ones, columns, indptr), (len(places), width), copy=True)

@@ -5,8 +5,12 @@ from typing import Self
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.base import Block, Column, ColumnEncoder, State
 from d2gcn_pl.features.category import Category
+from d2gcn_pl.features.codes import Codes
 from d2gcn_pl.features.date import Date
 from d2gcn_pl.features.numbers import NUMBER_ENCODERS
+from d2gcn_pl.features.text import Text
+from d2gcn_pl.features.time import Time
+from d2gcn_pl.features.vector import Vector
 
 
 class LeftOut(ColumnEncoder):
@@ -19,9 +23,16 @@ class LeftOut(ColumnEncoder):
         reason = "no name" if data.holds == "no name" else "empty"
         if data.holds == "text" and data.text.null_count < len(data.text):
             reason = "unique text"
+        return cls.because(reason)
+
+    @classmethod
+    def because(cls, reason: str) -> Self:
         return cls({"kind": cls.kind, "reason": reason})
 
     def transform(self, data: Column, notes: list[str]) -> list[Block]:
+        return []
+
+    def feature_names(self, name: str) -> list[str]:
         return []
 
     def describe(self) -> tuple[str, list[str]]:
@@ -29,7 +40,16 @@ class LeftOut(ColumnEncoder):
 
 
 # They are tried in this order, and the first that accepts a column encodes it.
-COLUMN_ENCODERS: list[type[ColumnEncoder]] = [Date, *NUMBER_ENCODERS, Category, LeftOut]
+COLUMN_ENCODERS: list[type[ColumnEncoder]] = [
+    Time,
+    Date,
+    Vector,
+    Codes,
+    *NUMBER_ENCODERS,
+    Text,
+    Category,
+    LeftOut,
+]
 
 
 def fit_column(column: Column, notes: list[str]) -> ColumnEncoder:

@@ -26,6 +26,9 @@ class Date(ColumnEncoder):
     def transform(self, data: Column, notes: list[str]) -> list[Block]:
         return restore_numbers(self.state).transform(data, notes)
 
+    def feature_names(self, name: str) -> list[str]:
+        return restore_numbers(self.state).feature_names(name)
+
     def describe(self) -> tuple[str, list[str]]:
         description, details = restore_numbers(self.state).describe()
         return description, ["dates", *details]

@@ -13,6 +13,7 @@ from d2gcn_pl.features.base import SPARSE_MIN_WIDTH, SPARSE_SHARE, Block, Encode
 from d2gcn_pl.features.coverage import check_coverage
 from d2gcn_pl.features.numbers import (
     MostlyZero,
+    SharedGaps,
     fit_log_scale,
     fit_numbers,
     restore_numbers,
@@ -43,9 +44,9 @@ class MatrixEncoder(Encoder[Matrix]):
         if sp.issparse(x) and width >= SPARSE_MIN_WIDTH and x.nnz <= SPARSE_SHARE * rows * width:
             block = {"kind": MostlyZero.kind} | fit_log_scale(_finite_csr(data.name, x))
             return cls(state | {"block": block})
-        return cls(
-            state | {"columns": [fit_numbers(c, notes).state for c in _columns(data.name, x)]}
-        )
+        gaps = SharedGaps()
+        columns = [gaps.marked_once(fit_numbers(c, notes).state, c) for c in _columns(data.name, x)]
+        return cls(state | {"columns": columns})
 
     def transform(self, data: Matrix, notes: list[str]) -> list[Block]:
         x = self._with_fitted_width(data, notes)
@@ -63,6 +64,16 @@ class MatrixEncoder(Encoder[Matrix]):
         pairs = zip(self.state["columns"], _columns(data.name, x), strict=True)
         return [
             b for state, column in pairs for b in restore_numbers(state).transform(column, notes)
+        ]
+
+    def feature_names(self, name: str) -> list[str]:
+        """Name each feature by ``name`` and the number of its column."""
+        numbered = [f"{name} {number}" for number in range(self.state["width"])]
+        if "block" in self.state:
+            return numbered
+        pairs = zip(self.state["columns"], numbered, strict=True)
+        return [
+            each for state, name in pairs for each in restore_numbers(state).feature_names(name)
         ]
 
     def _with_fitted_width(self, matrix: Matrix, notes: list[str]) -> Any:

@@ -1,7 +1,8 @@
 """Encoders for columns of numbers, which differ only in how they scale the values.
 
 A missing value becomes 0 after scaling, which is the mean or the median where values are centred.
-If any value was missing in training, a second feature marks the missing ones.
+If any value was missing in training, a second feature marks the missing ones, unless
+:class:`SharedGaps` found that an earlier column already marks the same nodes.
 
 scikit-learn fits the scalers. It is imported only then, so that predicting does not wait for it.
 """
@@ -11,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+import xxhash
 
 from d2gcn_pl.features.base import HEAVY_KURTOSIS, SPARSE_SHARE, Block, Column, ColumnEncoder, State
 from d2gcn_pl.features.coverage import check_coverage, coverage, training_coverage
@@ -35,13 +37,20 @@ class NumberEncoder(ColumnEncoder):
         filled = len(missing) - np.count_nonzero(missing)
         check_coverage(data.where, training_coverage(self.state), int(filled), len(missing))
         features = [np.where(missing, 0, self.scale(data.numbers))]
-        features += [missing] if self.state["missing"] else []
+        features += [missing] if self._marks_missing else []
         return [
             sp.csc_array(values[:, None], dtype=np.float32)
             if np.count_nonzero(values) <= SPARSE_SHARE * len(values)
             else values[:, None].astype(np.float32)
             for values in features
         ]
+
+    def feature_names(self, name: str) -> list[str]:
+        return [name, f"{name} is missing"] if self._marks_missing else [name]
+
+    @property
+    def _marks_missing(self) -> bool:
+        return bool(self.state["missing"]) and not self.state.get("shares_gaps")
 
     @classmethod
     @abstractmethod
@@ -127,6 +136,22 @@ class HeavyTailed(NumberEncoder):
 
 
 NUMBER_ENCODERS: tuple[type[NumberEncoder], ...] = Flag, MostlyZero, Standard, HeavyTailed
+
+
+class SharedGaps:
+    """Lets columns that are missing for the same nodes, such as those of one type, share a mark."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+
+    def marked_once(self, state: State, column: Column) -> State:
+        """Return a column's fitted state, without its mark if an earlier column had its gaps."""
+        if column.holds not in ("numbers", "dates") or not state.get("missing"):
+            return state
+        gaps = xxhash.xxh3_64_intdigest(np.packbits(np.isnan(column.numbers)).data)
+        is_shared = gaps in self._seen
+        self._seen.add(gaps)
+        return state | {"shares_gaps": True} if is_shared else state
 
 
 def fit_numbers(column: Column, notes: list[str]) -> NumberEncoder:

@@ -75,6 +75,9 @@ class StructuralEncoder(Encoder[Structure]):
         degree = restore_numbers(self.state["degree"]).transform(data.log_degree, notes)
         return [*degree, *(_walk_averages(data.walk, hashes) for hashes in data.hashes)]
 
+    def feature_names(self) -> list[str]:
+        return ["degree", *(f"random walks {number}" for number in range(64 * len(_HASH_KEYS)))]
+
     def _check_same_graph(self, data: Structure) -> None:
         order = data.tags.argsort()
         wanted = np.array(self.state["landmarks"], np.int64)

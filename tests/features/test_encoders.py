@@ -22,12 +22,16 @@ from d2gcn_pl.errors import InputError
 from d2gcn_pl.features import columns
 from d2gcn_pl.features.base import ColumnEncoder
 from d2gcn_pl.features.category import Category
+from d2gcn_pl.features.codes import Codes
 from d2gcn_pl.features.columns import COLUMN_ENCODERS, LeftOut, fit_column, restore_column
 from d2gcn_pl.features.date import Date
 from d2gcn_pl.features.edge_weight import EdgeWeightEncoder
 from d2gcn_pl.features.matrix import Matrix, MatrixEncoder
 from d2gcn_pl.features.numbers import Flag, HeavyTailed, MostlyZero, Standard
 from d2gcn_pl.features.structural import StructuralEncoder, Structure
+from d2gcn_pl.features.text import Text
+from d2gcn_pl.features.time import Time
+from d2gcn_pl.features.vector import Vector
 from d2gcn_pl.graph import Adjacency
 
 N = 200
@@ -64,6 +68,10 @@ EXAMPLES = {
     "mostly zero": (MostlyZero, with_gaps(ZEROS)),
     "date": (Date, with_gaps(pd.date_range("2020-01-01", periods=N).astype(str))),
     "category": (Category, with_gaps(CITIES)),
+    "time": (Time, with_gaps(pd.date_range("2020-01-01", periods=N, freq="7h").astype(str))),
+    "codes": (Codes, with_gaps(RNG.choice([1021, 1040, 2077], N))),
+    "text": (Text, with_gaps([" ".join(RNG.choice(list("abcdefghijklm"), 5)) for _ in ALL_ROWS])),
+    "vector": (Vector, with_gaps([str(row) for row in np.c_[NORMAL, SKEWED].tolist()])),
     "unique text": (LeftOut, with_gaps([f"name {row}" for row in ALL_ROWS])),
     "dense matrix": (MatrixEncoder, matrix(np.c_[NORMAL, SKEWED, ZEROS, np.full(N, np.nan)])),
     "sparse matrix": (MatrixEncoder, matrix(sp.csr_array(RNG.poisson(0.05, (N, 300))))),
@@ -86,6 +94,7 @@ def test_every_column_encoder_has_an_example_for_which_it_is_chosen():
         assert type(encoder) is kind
         assert restore_column(encoder.state) == encoder
         assert encoder.describe()[0]
+        assert len(set(encoder.feature_names("c"))) == features(encoder, data(ALL_ROWS)).shape[1]
 
 
 @every_encoder

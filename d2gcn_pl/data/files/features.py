@@ -8,16 +8,19 @@ from torch import Tensor
 from d2gcn_pl.data.files.arrays import MAX_FEATURES
 from d2gcn_pl.data.files.columns import TableColumn
 from d2gcn_pl.data.files.labels import Labels
+from d2gcn_pl.data.files.leaks import LeakFinder, is_second_id
 from d2gcn_pl.data.files.names import keys, natural
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.data.matrices import SPARSE_MAX_DENSITY, from_scipy
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.features.base import SPARSE_MIN_WIDTH, Block, State
+from d2gcn_pl.features.base import SPARSE_MIN_WIDTH, Block, ColumnEncoder, State
 from d2gcn_pl.features.columns import LeftOut, fit_column, restore_column
 from d2gcn_pl.features.matrix import Matrix, MatrixEncoder
 from d2gcn_pl.features.notes import listing
+from d2gcn_pl.features.numbers import SharedGaps
 from d2gcn_pl.features.structural import StructuralEncoder, Structure
+from d2gcn_pl.features.time import Time
 
 
 def make_features(
@@ -32,11 +35,7 @@ def make_features(
 ) -> tuple[Tensor, State]:
     """Return ``x`` and its encoders' states. They are fitted unless ``schema`` holds them."""
     states: State = {"matrix": None, "structure": None}
-    if labels.split_by not in keys(cells.options.feature_columns) | keys(
-        cells.options.keep_columns
-    ):
-        names = [name for name in names if name != labels.split_by]
-    states["columns"], blocks = _encode_columns(cells, names, schema, notes)
+    states["columns"], blocks = _encode_columns(cells, names, labels, schema, notes)
     if schema and schema["matrix"] and matrix is None:
         raise InputError(
             "The model was trained with a matrix or file of features, and this graph has none; "
@@ -60,20 +59,51 @@ def make_features(
 
 
 def _encode_columns(
-    cells: Cells, names: list[str], schema: State | None, notes: list[str]
+    cells: Cells, names: list[str], labels: Labels, schema: State | None, notes: list[str]
 ) -> tuple[list[State], list[Block]]:
+    named = _named_columns(cells, schema)
+    if labels.split_by not in named:
+        names = [name for name in names if name != labels.split_by]
     chosen = _trained_columns(cells, schema) if schema else _chosen_columns(cells, names)
-    states, blocks, left_out = [], [], []
+    leaks, gaps = LeakFinder(labels, len(chosen)), SharedGaps()
+    states, blocks, left_out, suspects = [], [], [], []
     for name, state in chosen.items():
         column = TableColumn(cells, name, state["reads"] if state else None)
-        encoder = restore_column(state) if state else fit_column(column, notes)
-        states.append({"name": name, "reads": column.holds} | encoder.state)
-        blocks += encoder.transform(column, notes)
-        if isinstance(encoder, LeftOut):
-            left_out.append(f"{name} ({encoder.state['reason']})")
+        if state is None:
+            encoder = fit_column(column, notes)
+            if name not in named and (reason := _suspicion(column, encoder, leaks)):
+                encoder = LeftOut.because(reason)
+                suspects.append(name)
+            state = {"name": name, "reads": column.holds} | gaps.marked_once(encoder.state, column)
+        states.append(state)
+        blocks += restore_column(state).transform(column, notes)
+        if LeftOut.owns(state):
+            left_out.append(f"{name} ({state['reason']})")
     if left_out := left_out + sorted(set(names) - set(chosen), key=natural):
         notes.append(f"{cells.table.name}: made no features of {listing(left_out)}.")
+    if suspects:
+        notes[-1] += f" To use {listing(suspects)} anyway, set {flag('keep_columns')}."
     return states, blocks
+
+
+def _named_columns(cells: Cells, schema: State | None) -> set[str]:
+    """The columns that the user named as features, which are used whatever they look like."""
+    named = set()
+    for option in ("feature_columns", "keep_columns", "categorical_columns", "text_columns"):
+        named |= keys(getattr(cells.options, option))
+    for option in () if schema else ("keep_columns", "text_columns"):
+        for name in sorted(keys(getattr(cells.options, option))):
+            cells.table.require(name, option)
+    return named
+
+
+def _suspicion(column: TableColumn, encoder: ColumnEncoder, leaks: LeakFinder) -> str | None:
+    """Why a column that could be encoded should be no feature, if there is a reason."""
+    if isinstance(encoder, LeftOut):
+        return None
+    if not isinstance(encoder, Time) and is_second_id(column):
+        return "a second id"
+    return "gives the label away" if leaks.gives_label_away(column) else None
 
 
 def _trained_columns(cells: Cells, schema: State) -> dict[str, State | None]:

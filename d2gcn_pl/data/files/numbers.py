@@ -23,6 +23,7 @@ _PATTERNS = {
     r"([eE][-+]?\d+)?$"
     for mark, (point, groups) in _MARKS.items()
 }
+ONE_NUMBER = "|".join(_PATTERNS.values())  # matches a number with either decimal mark
 _SAMPLE = 1000
 
 
@@ -45,6 +46,11 @@ class Cells:
         tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
         return any(test(kind) for test in tests)
 
+    def is_typed_date(self, name: str) -> bool:
+        """Whether the file itself says that a column holds dates or times."""
+        kind = self.table.columns[name].type
+        return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
     def numbers(self, name: str, remedy: str) -> np.ndarray:
         """A column as float64, NaN where it is missing."""
         if self.is_typed(name) and not self.options.missing_values:
@@ -57,6 +63,12 @@ class Cells:
 
     def days(self, name: str, remedy: str) -> np.ndarray:
         """A column of ISO dates as days since 1970, NaN where it is missing."""
+        typed = self.is_typed_date(name) and not self.options.missing_values
+        column = self.table.columns[name] if typed else self.text(name, MISSING)
+        for zone in (None, "UTC"):  # Arrow is much faster, but pandas reads more spellings
+            with suppress(pa.ArrowInvalid):
+                ticks = column.cast(pa.timestamp("us", zone)).cast(pa.int64())
+                return ticks.to_numpy() / 86_400e6
         cells = self.text(name, MISSING).to_pandas()
         dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         if (faulty := dates.isna() & cells.notna()).any():

@@ -1,0 +1,20 @@
+"""The names of a graph's features, in the words of the user's columns."""
+
+from d2gcn_pl.data.files.links import SUMMARIES
+from d2gcn_pl.features.base import State
+from d2gcn_pl.features.columns import restore_column
+from d2gcn_pl.features.matrix import MatrixEncoder
+from d2gcn_pl.features.structural import StructuralEncoder
+
+
+def feature_names(schema: State, width: int) -> list[str]:
+    """Name each of the ``width`` columns of ``x``. Those that the schema omits are numbered."""
+    names = []
+    for state in schema.get("columns", ()):
+        names += restore_column(state).feature_names(state["name"])
+    if schema.get("matrix"):
+        names += MatrixEncoder(schema["matrix"]).feature_names("feature")
+    if schema.get("structure"):
+        names += StructuralEncoder(schema["structure"]).feature_names()
+    names += schema.get(SUMMARIES) or ()
+    return names + [f"feature {number}" for number in range(len(names), width)]

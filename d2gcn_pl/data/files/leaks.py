@@ -1,0 +1,110 @@
+"""Finding the columns that would make a model look better than it is: leaks and second ids."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from scipy.special import gammaln
+
+from d2gcn_pl.data.files.labels import Labels
+from d2gcn_pl.features.base import Column, evenly_spaced
+
+_JUDGED_NODES = 20_000
+_FALSE_ALARMS = 1e-3  # the chance that a table of columns unrelated to the label loses one
+_MIN_IDS = 12
+_ID_NAME = re.compile(
+    r"(?<!pa)(?<!\bb)(?<!_b)id$|(^|[\W_])(ids|key|idx|no|nr|number)$|^(id[\W_]|index$|row)"
+)
+
+
+def is_second_id(column: Column) -> bool:
+    """Whether distinct whole numbers have an id's name, count the rows, or are long and alike."""
+    if column.holds != "numbers" or not column.is_whole:
+        return False
+    values = column.known_numbers
+    # Ids too long for a float may collide once parsed, so a few repeats are allowed.
+    if len(values) < _MIN_IDS or len(pd.unique(values)) < 0.99 * len(values):
+        return False
+    is_counter = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    lower, upper = np.quantile(values, [0.25, 1])
+    is_long = lower >= 1e8 and upper < 10 * lower
+    return bool(
+        _ID_NAME.search(column.name) or is_long or (is_counter and "rank" not in column.name)
+    )
+
+
+class LeakFinder:
+    """Tells whether a column restates the label, from the training nodes alone.
+
+    A column that merely predicts the label well is no leak, nor is a match that could be chance.
+    """
+
+    def __init__(self, labels: Labels, num_columns: int) -> None:
+        self._rows = evenly_spaced(labels.splits["train"].numpy(), _JUDGED_NODES)
+        self._y, self._task = labels.y.numpy()[self._rows], labels.task
+        self._needed = np.log(max(num_columns, 1) / _FALSE_ALARMS)
+
+    def gives_label_away(self, column: Column) -> bool:
+        if len(self._rows) < 2 or column.holds not in ("numbers", "dates", "text"):
+            return False
+        if column.holds == "text":
+            values = column.text.take(self._rows).to_numpy()
+        else:
+            values = column.numbers[self._rows]
+        codes = pd.factorize(values)[0]
+        known = codes >= 0
+        if self._task != "regression":
+            usual = codes == np.bincount(codes + 1).argmax() - 1
+            if self._marks_a_class(usual) or self._marks_a_class(known):
+                return True
+        if 2 * known.sum() < len(known):
+            return False
+        if self._task == "regression":
+            return column.holds != "text" and _same_order(values[known], self._y[known])
+        return self._renames_classes(codes[known], self._classes[known])
+
+    @cached_property
+    def _classes(self) -> np.ndarray:
+        """Each node's class, or a number for its set of labels."""
+        if self._y.ndim == 1:
+            return self._y
+        return pd.factorize(np.array([row.tobytes() for row in self._y], object))[0]
+
+    @cached_property
+    def _members(self) -> sp.csr_array:
+        """``[C, N]``: whether each node has each class or label."""
+        if self._y.ndim == 2:
+            return sp.csr_array(self._y.T, dtype=np.int32)
+        count = len(self._y)
+        return sp.csr_array((np.ones(count, np.int32), (self._y, np.arange(count))))
+
+    def _marks_a_class(self, marked: np.ndarray) -> bool:
+        """Whether the marked nodes, or the others, are those of one class, to within 1%."""
+        total, sizes = len(marked), np.diff(self._members.indptr)
+        differing = sizes + marked.sum() - 2 * (self._members @ marked.astype(np.int32))
+        errors = np.minimum(differing, total - differing)
+        matches = errors <= 0.01 * np.minimum(sizes, total - sizes)
+        surprise = gammaln(total + 1) - gammaln(sizes + 1) - gammaln(total - sizes + 1)
+        return bool((matches & (surprise > self._needed + np.log(4 * len(sizes)))).any())
+
+    def _renames_classes(self, codes: np.ndarray, classes: np.ndarray) -> bool:
+        """Whether values and classes pair off one to one, to within 1% of the smaller classes."""
+        table = sp.csr_array((np.ones(len(codes)), (codes, classes)))
+        sizes = table.sum(axis=0)
+        paired = min(table.max(axis=0).sum(), table.max(axis=1).sum())
+        if len(codes) - paired > 0.01 * (len(codes) - sizes.max()):
+            return False
+        # Of all the orders of the labels, only those that swap classes of one size match as well.
+        swaps = np.unique(sizes[sizes > 0], return_counts=True)[1]
+        surprise = gammaln(len(codes) + 1) - gammaln(sizes + 1).sum() - gammaln(swaps + 1).sum()
+        return bool(surprise > self._needed)
+
+
+def _same_order(values: np.ndarray, y: np.ndarray) -> bool:
+    """Whether one is a rising or falling function of the other, as a price and its logarithm."""
+    if min(len(pd.unique(values)), len(pd.unique(y))) < 10:
+        return False
+    ranks = pd.DataFrame({"values": values, "y": y}).rank().to_numpy()
+    return bool(abs(np.corrcoef(ranks.T)[0, 1]) > 0.9999)
