@@ -70,7 +70,8 @@ def test_held_out_labels_change_no_weight(nodes, flags):
         nodes.assign(label=labels).to_csv("examples/shop/nodes.csv", index=False)
         trainer = f"--trainer.max_epochs 5 --trainer.default_root_dir {name}"
         assert run(f"fit --data.graph examples/shop {trainer} {flags}") == 0
-        return torch.load(f"{name}/checkpoints/last.ckpt", weights_only=True)["state_dict"]
+        state = torch.load(f"{name}/checkpoints/last.ckpt", weights_only=True)["state_dict"]
+        return {key: value for key, value in state.items() if not key.startswith("fitted.")}
 
     original = weights("original", nodes["label"])
     changed = weights("changed", nodes["label"].mask(held_out, "student"))

@@ -35,10 +35,10 @@ def fitted(graph, path, epochs=5, precision="32-true", **settings):
     return model, data, trainer
 
 
-def fit_command(cli, kind, folder):
+def fit_command(cli, kind, folder, *more):
     graph = stored(graph_of(kind), folder / "store")
     flags = "--trainer.max_epochs=12", "--model.num_layers=1", "--trainer.accelerator=cpu"
-    return cli("fit", f"--data.graph={graph}", "--trainer.default_root_dir=run", *flags)
+    return cli("fit", f"--data.graph={graph}", "--trainer.default_root_dir=run", *flags, *more)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,15 @@ def test_the_predictions_of_a_rare_class_have_the_reported_metrics(cli, tmp_path
     top = pd.read_csv("predictions.csv")
     assert list(top.id) == list(table.nlargest(7, "p_fraud").id) == list(model.predict(top=7).id)
     assert list(top)[-1] == "label_set"
+
+
+def test_a_run_that_monitored_accuracy_resumes_so_under_the_automatic_default(cli, tmp_path):
+    fit_command(cli, "rare class", tmp_path, "--model.monitor=acc")
+    for epochs in (13, 14):
+        flags = "--model.monitor=null", f"--trainer.max_epochs={epochs}"
+        assert "\nval   acc " in cli("fit", "--config=run/config.yaml", *flags)
+    table = d2gcn_pl.load("run").predict()
+    assert ((table.p_fraud > 0.5) == (table.label == "fraud")).all()
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])

@@ -40,11 +40,12 @@ def same(first, second):
 
 @pytest.mark.parametrize("stack", ["residual", "decoupled"])
 def test_the_targets_are_the_same_with_or_without_validation(stack):
-    with_it = weights(data_module(), stack=stack, consistency=5)
-    assert_close(
-        weights(data_module(), {"limit_val_batches": 0}, stack=stack, consistency=5), with_it
-    )
-    assert not same(with_it, weights(data_module(), stack=stack, consistency=0))
+    settings = {"stack": stack, "lr": 0.05}  # fast enough for some nodes to become confident
+    with_it = weights(data_module(), consistency=5, **settings)
+    unvalidated = weights(data_module(), {"limit_val_batches": 0}, consistency=5, **settings)
+    assert_close(unvalidated, with_it)
+    without = weights(data_module(), consistency=0, **settings)
+    assert not torch.allclose(with_it["encoder.weight"], without["encoder.weight"], atol=1e-4)
 
 
 def test_no_validation_or_test_label_reaches_the_weights():

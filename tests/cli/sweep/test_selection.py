@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from d2gcn_pl.data.store import write_store
 from tests.cli.conftest import TINY
 from tests.cli.sweep.test_command import rows
 from tests.cli.sweep.test_report import report
+from tests.tasks.graphs import graph_of
 
 # Each of these trials wins on one metric.
 TRIALS = [
@@ -36,6 +38,23 @@ def test_the_monitor_chooses_the_best(tmp_path, monitor, column, conclusion):
     text = report(tmp_path, TRIALS, grid={"k": [*range(5)]}, seeds=1, settings=settings)
     assert f"| k | seeds | {column} | test/acc |" in text
     assert text.endswith(f"Best by validation {conclusion}.\n")
+
+
+@pytest.mark.parametrize(("monitor", "conclusion"), [("mae", "MAE: k = 0"), ("last", "R²: k = 1")])
+def test_regression_has_its_own_metrics(tmp_path, monitor, conclusion):
+    trials = [[{"val/mae": value, "val/r2": value, "test/r2": 0}] for value in (0.1, 0.2)]
+    text = report(
+        tmp_path, trials, grid={"k": [0, 1]}, seeds=1, settings={"model.monitor": monitor}
+    )
+    assert "| test/r2 |" in text and text.endswith(f"{conclusion}.\n")
+
+
+def test_an_automatic_monitor_is_the_one_that_the_runs_chose(cli, forked):
+    write_store(graph_of("rare class"), Path("store"))
+    Path("study.yaml").write_text("{grid: {model.lr: [0.001, 0.02]}, seeds: 1}")
+    text = cli("sweep", "study.yaml", "--workers=1", "--data.graph=store", *TINY[2:])
+    highest = max(rows(), key=lambda row: float(row["val/average_precision"]))
+    assert f"Best by validation average precision: model.lr = {highest['model.lr']}." in text
 
 
 def test_rows_with_different_monitors_are_compared_on_accuracy(tmp_path):
