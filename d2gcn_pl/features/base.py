@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -49,6 +50,8 @@ class Column(ABC):
     holds: str  # what its values look like: "numbers", "dates", "vectors", "text" or "no name"
     is_categorical: bool = False  # whether the user said that its values are categories
     is_text: bool = False  # whether the user said that its values are free text
+    text_model: str | None = None  # the model that the user named for embedding text
+    cache: Path  # the folder for embeddings, in a column that can hold text
 
     @property
     @abstractmethod

@@ -7,6 +7,7 @@ from d2gcn_pl.features.base import Block, Column, ColumnEncoder, State
 from d2gcn_pl.features.category import Category
 from d2gcn_pl.features.codes import Codes
 from d2gcn_pl.features.date import Date
+from d2gcn_pl.features.embedding import Embedding
 from d2gcn_pl.features.numbers import NUMBER_ENCODERS
 from d2gcn_pl.features.text import Text
 from d2gcn_pl.features.time import Time
@@ -46,6 +47,7 @@ COLUMN_ENCODERS: list[type[ColumnEncoder]] = [
     Vector,
     Codes,
     *NUMBER_ENCODERS,
+    Embedding,
     Text,
     Category,
     LeftOut,

@@ -26,6 +26,7 @@ from d2gcn_pl.features.codes import Codes
 from d2gcn_pl.features.columns import COLUMN_ENCODERS, LeftOut, fit_column, restore_column
 from d2gcn_pl.features.date import Date
 from d2gcn_pl.features.edge_weight import EdgeWeightEncoder
+from d2gcn_pl.features.embedding import Embedding
 from d2gcn_pl.features.matrix import Matrix, MatrixEncoder
 from d2gcn_pl.features.numbers import Flag, HeavyTailed, MostlyZero, Standard
 from d2gcn_pl.features.structural import StructuralEncoder, Structure
@@ -88,7 +89,9 @@ def features(encoder, data):
 
 def test_every_column_encoder_has_an_example_for_which_it_is_chosen():
     examples = [pair for pair in EXAMPLES.values() if issubclass(pair[0], ColumnEncoder)]
-    assert {kind for kind, _ in examples} == set(COLUMN_ENCODERS)
+    assert {kind for kind, _ in examples} == set(COLUMN_ENCODERS) - {
+        Embedding
+    }  # which needs a model
     for kind, data in examples:
         encoder = fit_column(data(ALL_ROWS), [])
         assert type(encoder) is kind

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from d2gcn_pl.data.cache import cache_folder
 from d2gcn_pl.data.files.names import is_unnamed, keys
 from d2gcn_pl.data.files.numbers import MISSING, NUMERIC, ONE_NUMBER, TRUTH, Cells
 from d2gcn_pl.data.files.options import flag
@@ -32,6 +33,7 @@ class TableColumn(Column):
         self._cells, self.name, self.where = cells, name, f"{cells.table.name}, column {name}"
         self.is_categorical = name in keys(cells.options.categorical_columns)
         self.is_text = name in keys(cells.options.text_columns)
+        self.text_model, self.cache = cells.options.text_model, cache_folder().parent / "embeddings"
         is_declared = self.is_categorical or self.is_text
         self.holds = holds or ("text" if is_declared else _guess_type(cells, name))
 
