@@ -27,7 +27,8 @@ def imported_modules():
 
 
 def test_every_import_is_a_declared_dependency():
-    declared, homes = set(map(name_of, PROJECT["dependencies"])), packages_distributions()
+    requirements = PROJECT["dependencies"] + PROJECT["optional-dependencies"]["text"]
+    declared, homes = set(map(name_of, requirements)), packages_distributions()
     outside = {module.partition(".")[0] for module in imported_modules()}
     outside -= {*sys.stdlib_module_names, *(package.name for package in OURS)}
     undeclared = {m for m in outside if declared.isdisjoint(map(name_of, homes.get(m, [m])))}

@@ -51,7 +51,6 @@ class Column(ABC):
     is_categorical: bool = False  # whether the user said that its values are categories
     is_text: bool = False  # whether the user said that its values are free text
     text_model: str | None = None  # the model that the user named for embedding text
-    cache: Path  # the folder for embeddings, in a column that can hold text
 
     @property
     @abstractmethod
@@ -66,6 +65,11 @@ class Column(ABC):
     @abstractmethod
     def check(self, faulty: np.ndarray, problem: str) -> None:
         """Raise an InputError that names the first cell marked in ``faulty``, if there is one."""
+
+    @property
+    def cache(self) -> Path:
+        """The folder in which embeddings are kept. Only a column that can hold text has one."""
+        raise NotImplementedError
 
     @cached_property
     def known_numbers(self) -> np.ndarray:

@@ -29,7 +29,7 @@ class Codes(ColumnEncoder):
 
     @classmethod
     def fit(cls, data: Column, notes: list[str]) -> Self | None:
-        if data.holds != "numbers" or not data.is_whole:
+        if data.holds != "numbers" or not data.is_whole or np.ptp(data.known_numbers) < 2:
             return None
         found = pa.array(data.known_numbers + 0).value_counts()  # adding 0 turns -0.0 into 0.0
         values, counts = (part.to_numpy() for part in found.flatten())

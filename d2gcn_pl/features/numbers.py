@@ -38,12 +38,7 @@ class NumberEncoder(ColumnEncoder):
         check_coverage(data.where, training_coverage(self.state), int(filled), len(missing))
         features = [np.where(missing, 0, self.scale(data.numbers))]
         features += [missing] if self._marks_missing else []
-        return [
-            sp.csc_array(values[:, None], dtype=np.float32)
-            if np.count_nonzero(values) <= SPARSE_SHARE * len(values)
-            else values[:, None].astype(np.float32)
-            for values in features
-        ]
+        return [_as_block(values.astype(np.float32)) for values in features]
 
     def feature_names(self, name: str) -> list[str]:
         return [name, f"{name} is missing"] if self._marks_missing else [name]
@@ -179,6 +174,13 @@ def fit_log_scale(values: Any) -> State:
     from sklearn.preprocessing import MaxAbsScaler
 
     return _fitted(MaxAbsScaler().fit(signed_log(values)), "scale_")
+
+
+def _as_block(values: np.ndarray) -> Block:
+    if np.count_nonzero(values) > SPARSE_SHARE * len(values):
+        return values[:, None]
+    rows = np.flatnonzero(values).astype(np.int32)
+    return sp.csc_array((values[rows], rows, np.array([0, len(rows)], np.int32)), (len(values), 1))
 
 
 def _fitted(scaler: Any, *names: str) -> State:

@@ -1,6 +1,7 @@
 """A table's column as the encoders read it, and the guess at what its cells hold."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,7 @@ class TableColumn(Column):
         self._cells, self.name, self.where = cells, name, f"{cells.table.name}, column {name}"
         self.is_categorical = name in keys(cells.options.categorical_columns)
         self.is_text = name in keys(cells.options.text_columns)
-        self.text_model, self.cache = cells.options.text_model, cache_folder().parent / "embeddings"
+        self.text_model = cells.options.text_model
         is_declared = self.is_categorical or self.is_text
         self.holds = holds or ("text" if is_declared else _guess_type(cells, name))
 
@@ -45,7 +46,14 @@ class TableColumn(Column):
 
     @cached_property
     def text(self) -> pa.ChunkedArray:
+        if self._cells.is_typed_list(self.name):
+            lists = self._cells.table.columns[self.name].cast(pa.list_(pa.string()))
+            return pc.binary_join(lists, ", ")
         return self._cells.text(self.name, MISSING if self.holds == "vectors" else None)
+
+    @property
+    def cache(self) -> Path:
+        return cache_folder().parent / "embeddings"
 
     def check(self, faulty: np.ndarray, problem: str) -> None:
         if faulty.any():
@@ -59,6 +67,8 @@ def _guess_type(cells: Cells, name: str) -> str:
         return "numbers"
     if cells.is_typed_date(name):
         return "dates"
+    if cells.is_typed_list(name):
+        return "text"
     filled = cells.text(name, MISSING).drop_null()
     sample = filled.take(np.arange(0, len(filled), len(filled) // 10_000 + 1))
     distinct, counts = sample.value_counts().flatten()

@@ -71,7 +71,7 @@ def _encode_columns(
         column = TableColumn(cells, name, state["reads"] if state else None)
         if state is None:
             encoder = fit_column(column, notes)
-            if name not in named and (reason := _suspicion(column, encoder, leaks)):
+            if name not in named and (reason := _suspicion(column, encoder, leaks, notes)):
                 encoder = LeftOut.because(reason)
                 suspects.append(name)
             state = {"name": name, "reads": column.holds} | gaps.marked_once(encoder.state, column)
@@ -97,13 +97,15 @@ def _named_columns(cells: Cells, schema: State | None) -> set[str]:
     return named
 
 
-def _suspicion(column: TableColumn, encoder: ColumnEncoder, leaks: LeakFinder) -> str | None:
+def _suspicion(
+    column: TableColumn, encoder: ColumnEncoder, leaks: LeakFinder, notes: list[str]
+) -> str | None:
     """Why a column that could be encoded should be no feature, if there is a reason."""
     if isinstance(encoder, LeftOut):
         return None
     if not isinstance(encoder, Time) and is_second_id(column):
         return "a second id"
-    return "gives the label away" if leaks.gives_label_away(column) else None
+    return "gives the label away" if leaks.gives_label_away(column, notes) else None
 
 
 def _trained_columns(cells: Cells, schema: State) -> dict[str, State | None]:

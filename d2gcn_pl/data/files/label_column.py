@@ -16,7 +16,7 @@ from d2gcn_pl.data.files.label_lists import (
     find_separator,
     lists_as_text,
 )
-from d2gcn_pl.data.files.numbers import MISSING, NUMERIC, Cells
+from d2gcn_pl.data.files.numbers import MISSING, ONE_NUMBER, Cells
 from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.data.reading import TaskOption
 from d2gcn_pl.errors import InputError
@@ -28,7 +28,7 @@ _PLACEHOLDER = (
     r"|#?n/?a|<na>|nan|null|none|\\N|\?+|[-–—.]+)\.?$"
 )
 _SENTINEL = r"^-(1|100|9+)(\.0*)?$"
-_NUMBER = rf"{NUMERIC}|^[-+]?(?i:inf)$"
+_NUMBER = rf"{ONE_NUMBER}|^[-+]?(?i:inf)$"
 _FEW_VALUES = 10  # up to this many whole numbers are always classes
 _MANY_VALUES = 100  # more whole numbers than this, if scattered, are measurements
 _SAMPLE = 20_000  # the distinct cells in which a separator is looked for
@@ -53,9 +53,8 @@ class LabelColumn:
     @cached_property
     def text(self) -> pa.ChunkedArray:
         """Each node's cell, or null if it is empty."""
-        column = self.cells.table.columns[self.name]
-        if isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-            return lists_as_text(column)
+        if self.cells.is_typed_list(self.name):
+            return lists_as_text(self.cells.table.columns[self.name])
         return self.cells.text(self.name)
 
     @cached_property
@@ -126,10 +125,9 @@ class LabelColumn:
             return "classes", ListFormat()
         listed = self.counts[:_SAMPLE][sizes > 1].sum()
         is_stray = listed < max(2, 0.01 * self.counts[:_SAMPLE].sum())
-        is_decimal = is_numbers and separator == "," and sizes.max() == 2
-        if evidence <= 0.5 or separator not in USUAL_SEPARATORS or is_stray or is_decimal:
+        if evidence <= 0.5 or separator not in USUAL_SEPARATORS or is_stray or is_numbers:
             example = sample[int(np.argmax(sizes > 1))]
-            others: list[TaskName] = ["regression"] if is_decimal else []
+            others: list[TaskName] = ["regression"] if is_numbers else []
             raise self._doubt(f"{example!r} could be one label or several", "multilabel", *others)
         return "multilabel", form
 

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from scipy.special import gammaln
 
 from d2gcn_pl.data.files.labels import Labels
+from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.features.base import Column, evenly_spaced
 
 _JUDGED_NODES = 20_000
@@ -46,24 +47,27 @@ class LeakFinder:
         self._y, self._task = labels.y.numpy()[self._rows], labels.task
         self._needed = np.log(max(num_columns, 1) / _FALSE_ALARMS)
 
-    def gives_label_away(self, column: Column) -> bool:
+    def gives_label_away(self, column: Column, notes: list[str]) -> bool:
         if len(self._rows) < 2 or column.holds not in ("numbers", "dates", "text"):
             return False
-        if column.holds == "text":
-            values = column.text.take(self._rows).to_numpy()
-        else:
-            values = column.numbers[self._rows]
-        codes = pd.factorize(values)[0]
+        is_text = column.holds == "text"
+        values = column.text.take(self._rows).to_numpy() if is_text else column.numbers[self._rows]
+        codes = pd.factorize(values, sort=not is_text)[0]
         known = codes >= 0
-        if self._task != "regression":
-            usual = codes == np.bincount(codes + 1).argmax() - 1
-            if self._marks_a_class(usual) or self._marks_a_class(known):
-                return True
-        if 2 * known.sum() < len(known):
-            return False
+        is_filled = 2 * known.sum() >= len(known)
         if self._task == "regression":
-            return column.holds != "text" and _same_order(values[known], self._y[known])
-        return self._renames_classes(codes[known], self._classes[known])
+            return bool(is_filled and not is_text and _same_order(codes[known], self._y[known]))
+        usual = codes == np.bincount(codes + 1).argmax() - 1
+        if self._marks_a_class(usual) or (not known.all() and self._marks_a_class(known)):
+            return True
+        if is_filled and self._renames_classes(codes[known], self._classes[known]):
+            return True
+        if is_filled and _decides_class(codes[known], self._classes[known]):
+            notes.append(
+                f"Column {column.name} alone tells each training node's label. If it was made from "
+                f"the label, list it in {flag('ignore_columns')}."
+            )
+        return False
 
     @cached_property
     def _classes(self) -> np.ndarray:
@@ -91,15 +95,32 @@ class LeakFinder:
 
     def _renames_classes(self, codes: np.ndarray, classes: np.ndarray) -> bool:
         """Whether values and classes pair off one to one, to within 1% of the smaller classes."""
-        table = sp.csr_array((np.ones(len(codes)), (codes, classes)))
-        sizes = table.sum(axis=0)
-        paired = min(table.max(axis=0).sum(), table.max(axis=1).sum())
+        sizes = np.bincount(classes)
+        pairs, counts = np.unique(codes * len(sizes) + classes, return_counts=True)
+        paired = len(codes)
+        for side in np.divmod(pairs, len(sizes)):
+            largest = np.zeros(side.max() + 1, np.int64)
+            np.maximum.at(largest, side, counts)
+            paired = min(paired, largest.sum())
         if len(codes) - paired > 0.01 * (len(codes) - sizes.max()):
             return False
         # Of all the orders of the labels, only those that swap classes of one size match as well.
         swaps = np.unique(sizes[sizes > 0], return_counts=True)[1]
         surprise = gammaln(len(codes) + 1) - gammaln(sizes + 1).sum() - gammaln(swaps + 1).sum()
         return bool(surprise > self._needed)
+
+
+def _decides_class(codes: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether the values in order fall into a few runs, each of which is of one class.
+
+    A postcode may do that for a region by right, so it is only pointed out.
+    """
+    of_code = np.empty(codes.max() + 1, classes.dtype)
+    of_code[codes] = classes
+    if (of_code[codes] != classes).any():
+        return False
+    changes = np.count_nonzero(np.diff(of_code))
+    return bool(len(codes) - np.bincount(classes).max() >= max(20, 2 * changes))
 
 
 def _same_order(values: np.ndarray, y: np.ndarray) -> bool:

@@ -51,6 +51,14 @@ class Cells:
         kind = self.table.columns[name].type
         return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
 
+    def is_typed_list(self, name: str) -> bool:
+        """Whether the file itself says that a column holds lists of words or whole numbers."""
+        kind = self.table.columns[name].type
+        if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+            return False
+        tests = pa.types.is_string, pa.types.is_large_string, pa.types.is_integer, pa.types.is_null
+        return any(test(kind.value_type) for test in tests)
+
     def numbers(self, name: str, remedy: str) -> np.ndarray:
         """A column as float64, NaN where it is missing."""
         if self.is_typed(name) and not self.options.missing_values:

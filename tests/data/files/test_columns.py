@@ -175,6 +175,7 @@ def test_grouped_digits_are_one_number_and_uneven_lists_are_tags():
     tags = [str(RNG.choice(9, 1 + i % 5, replace=False).tolist()) for i in range(N)]
     x = features({"c": tags})
     assert (x["c: 4"] > 0).tolist() == ["4" in cell for cell in tags]
+    assert features({"c": list(map(json.loads, tags))}).equals(x)
 
 
 def test_columns_that_are_empty_for_the_same_nodes_share_one_mark():
@@ -214,6 +215,12 @@ def test_leaks_of_amounts_and_of_sets_of_labels_are_found():
 )
 def test_a_strong_feature_stays(values):
     assert is_used(values)
+
+
+def test_a_column_that_decides_the_label_without_restating_it_is_pointed_out():
+    columns = {"score": Y * 5 + NOISE / 2, "area": Y + 3 * RNG.integers(4, size=N), "noise": NOISE}
+    notes = read(columns | {"label": LABELS}).notes
+    assert [note.split()[1] for note in notes if "alone tells" in note] == ["area", "score"]
 
 
 def test_only_training_labels_are_judged():

@@ -71,6 +71,7 @@ def test_an_empty_list_is_a_label_and_a_typed_item_may_hold_a_comma():
         (RNG.integers(40, size=2000), "classes"),
         (RNG.choice(RNG.choice(np.arange(1000, 9999), 30), 2000), "classes"),
         ([f"{code:03}" for code in range(0, 400, 7)] * 3, "classes"),
+        (["1.2.3", "1.2.4", "2.1.1"] * 8, "classes"),
         ([-1, 1] * 8, "classes"),
         (["1,5,7", "5", "7", "1", "1,7"] * 8, "multilabel"),
         (RNG.normal(size=12), "regression"),
