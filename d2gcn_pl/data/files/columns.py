@@ -99,7 +99,8 @@ def _guess_lists(distinct: pa.ChunkedArray) -> str | None:
 
     lengths = pc.list_value_length(vector_items(lists)).to_numpy()
     is_even = np.bincount(lengths).max() >= 0.9 * len(lengths)
-    if share(r"\]|[;|}]|^\(.*\)$") <= 0.5:  # only commas or spaces, as inside a number
+    if share(r"\]|[;|}]|^\(.*, ") <= 0.5:  # only the marks that one amount may have: (1,200.50)
+        lists = pc.utf8_trim(lists, "()")
         is_amount = share(rf"{ONE_NUMBER}|^-?\d\d?(,\d\d)+,\d{{3}}(\.\d+)?$") > 0.9
         is_short = lengths.max() < _LONG_LIST and not (is_even and share(r"[,.]") > 0.9)
         if is_amount or is_short or lengths.max() == 1:

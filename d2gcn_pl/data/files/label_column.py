@@ -29,6 +29,7 @@ _PLACEHOLDER = (
 )
 _SENTINEL = r"^-(1|100|9+)(\.0*)?$"
 _NUMBER = rf"{ONE_NUMBER}|^[-+]?(?i:inf)$"
+_NOT_LABELS = re.compile(r"""[\[(, ]-?\d*\.\d+[]), ]|["']: """)  # probabilities, or a dictionary
 _FEW_VALUES = 10  # up to this many whole numbers are always classes
 _MANY_VALUES = 100  # more whole numbers than this, if scattered, are measurements
 _SAMPLE = 20_000  # the distinct cells in which a separator is looked for
@@ -104,7 +105,7 @@ class LabelColumn:
         if asked == "regression":
             return asked, ListFormat()
         if not len(self.values):
-            return "classes" if asked == "auto" else asked, ListFormat()
+            return "classes", ListFormat()
         sample = self.values[:_SAMPLE].to_pylist()
         given = self.cells.options.label_separator
         separator, evidence = (given, 1.0) if given else find_separator(sample)
@@ -116,7 +117,11 @@ class LabelColumn:
             return "classes", form
         if asked == "classes":
             return asked, ListFormat()
-        if given or form.flags or separator == BRACKETS:
+        if given or form.flags:
+            return "multilabel", form
+        if separator == BRACKETS:
+            if odd := next(filter(_NOT_LABELS.search, sample), None):
+                raise self._doubt(f"{odd[:60]!r} may not be a list of labels", "multilabel")
             return "multilabel", form
         is_numbers = _matches(self.values, _NUMBER).all()
         if is_numbers and not self._may_list_numbers(form, evidence):

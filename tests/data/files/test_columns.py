@@ -170,6 +170,12 @@ def test_a_faulty_vector_is_refused(cell):
         read({"v": [*(f"[0.5, 1.5, {i}]" for i in range(3)), cell]})
 
 
+@pytest.mark.parametrize("cells", [["(11)", "(25)", "(7)"], ["(1,200)", "(2,500)", "(7,100)"]])
+def test_an_accountants_negative_amount_is_no_vector(cells):
+    with pytest.raises(InputError, match="is not a number"):
+        read({"c": cells}, decimal="point")
+
+
 def test_grouped_digits_are_one_number_and_uneven_lists_are_tags():
     assert list(features({"c": ["1,234,567", "12,000", "7,654,321"]}, decimal="point")) == ["c"]
     tags = [str(RNG.choice(9, 1 + i % 5, replace=False).tolist()) for i in range(N)]

@@ -55,6 +55,11 @@ def test_a_flag_for_each_label_is_multi_hot_or_one_hot(write):
     assert read(list(map(write, np.eye(3, dtype=int).tolist() * 4))).y.tolist() == [0, 1, 2] * 4
 
 
+def test_an_empty_column_has_no_labels_whatever_the_task():
+    for task in ("auto", "classes", "multilabel", "regression"):
+        assert not read([None] * 4, task).labelled.any()
+
+
 def test_an_empty_list_is_a_label_and_a_typed_item_may_hold_a_comma():
     graph = read([["a, b"], [], None, ["a, b", "c"]] * 3)
     assert graph.class_names == ["a, b", "c"]
@@ -91,6 +96,7 @@ def test_a_clear_column_decides_the_task(labels, task):
         (np.repeat([5, 33, 60, 77, 171, 318, 439, 912, 1054, 2650, 8089], 2), "regression"),
         (["Science", "Science|Physics", "Science|Biology"] * 8, "multilabel"),
         ([" ".join(labels) for labels in SETS], "multilabel"),
+        (["[0.2, 0.8]", "[0.9, 0.1]"] * 8, "multilabel"),
         (["ash", "elm"] * 8 + ["ash, elm"], "multilabel"),
     ],
 )
