@@ -9,7 +9,7 @@ from torch import Tensor
 
 from d2gcn_kernels.transfer import send
 from d2gcn_pl.graph import Adjacency, Graph
-from d2gcn_pl.loading.rows import feature_rows, negative_rows, sample_rows
+from d2gcn_pl.loading.rows import feature_rows, negative_rows, neighbor_block
 from d2gcn_pl.nn.block import Block, Distant, edge_lists
 from d2gcn_pl.nn.sparse import Rows, as_dense
 from d2gcn_pl.ranks import Ranks
@@ -119,12 +119,12 @@ class Shard:
     def block(self, chunk: slice) -> Block:
         """A chunk's rows, with a column for every node of the graph."""
         adjacency, first, negatives = self.graph.adjacency, self.nodes.start + chunk.start, None
-        neighbors = sample_rows(adjacency, adjacency.scale, self._numbers(chunk), loops=True)
+        block = neighbor_block(adjacency, self._numbers(chunk), first=first)
         if self.local is not None:
             indptr = self.local.indptr[chunk.start : chunk.stop + 1]
             lists = Adjacency(indptr - indptr[0], self.local.indices[indptr[0] : indptr[-1]])
             negatives = negative_rows(lists, adjacency.scale, first)
-        return Block(neighbors, negatives, first=first)
+        return block.with_negatives(negatives, None)
 
     def whole(self) -> Batch:
         """The whole graph on this rank's device, scoring this rank's nodes."""

@@ -11,7 +11,7 @@ from d2gcn_kernels.transfer import send
 from d2gcn_pl.graph import Adjacency, Graph
 from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.loading.draws import Draws
-from d2gcn_pl.loading.rows import negative_rows, sample_rows
+from d2gcn_pl.loading.rows import negative_rows, neighbor_block
 from d2gcn_pl.negatives import Sampler
 from d2gcn_pl.nn.block import Block
 from d2gcn_pl.nn.sparse import Rows, SparseMatrix, as_rows
@@ -127,9 +127,8 @@ class Batches:
     @cached_property
     @torch.inference_mode(False)
     def _block(self) -> Block:
-        adjacency, nodes = self.graph.adjacency, torch.arange(self.graph.num_nodes)
-        neighbors = sample_rows(adjacency, adjacency.scale, nodes, loops=True)
-        return Block(neighbors.to(self.ranks.device))
+        nodes = torch.arange(self.graph.num_nodes)
+        return neighbor_block(self.graph.adjacency, nodes).to(self.ranks.device)
 
     @cached_property
     def _alone(self) -> "Batches":

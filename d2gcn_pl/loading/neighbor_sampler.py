@@ -12,7 +12,7 @@ from d2gcn_kernels.cpu.compiler import kernel
 from d2gcn_kernels.cpu.sets import EMPTY, slot
 from d2gcn_pl.data.store import open_store
 from d2gcn_pl.graph import Adjacency, Graph
-from d2gcn_pl.loading.rows import sample_rows
+from d2gcn_pl.loading.rows import neighbor_block, sample_rows
 from d2gcn_pl.nn.block import Block
 
 
@@ -71,19 +71,20 @@ class NeighborSampler(BaseSampler):
 
     def _expand(self, nodes: Tensor, fanouts: tuple[int, int], hop: int) -> tuple[Tensor, Block]:
         """The nodes that ``nodes`` take messages from, these first, and the block between them."""
-        matrices = []
-        for kind, lists in enumerate([self.graph.adjacency, self.negatives]):
-            if lists is not None:
-                seed = derive_seed(self.seed, "hop", int(self.epoch), hop, kind)
-                matrices.append(
-                    sample_rows(lists, self.scale, nodes, not kind, fanouts[kind], seed)
-                )
+        near, far = (derive_seed(self.seed, "hop", int(self.epoch), hop, kind) for kind in (0, 1))
+        block = neighbor_block(self.graph.adjacency, nodes, fanouts[0], near)
+        matrices = [block.neighbors]
+        if self.negatives is not None:
+            block.negatives, _ = sample_rows(
+                self.negatives, self.scale, nodes, False, fanouts[1], far
+            )
+            matrices.append(block.negatives)
         columns = [matrix.pattern.columns.numpy() for matrix in matrices]
         second = columns[1] if len(columns) > 1 else columns[0][:0]
         sources = torch.from_numpy(_renumber(nodes.numpy(), columns[0], second, len(self.scale)))
         for matrix in matrices:
             matrix.pattern.width = len(sources)
-        return sources, Block(matrices[0], matrices[1] if len(matrices) > 1 else None)
+        return sources, block
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker maps the store again, where pickling would copy it."""

@@ -11,18 +11,28 @@ from d2gcn_kernels.cpu.random import start_stream
 from d2gcn_kernels.cpu.sets import choose, table_size
 from d2gcn_kernels.cpu.threads import run_in_threads
 from d2gcn_pl.graph import Adjacency
+from d2gcn_pl.nn.block import Block
 from d2gcn_pl.nn.sparse import Pattern, Rows, SparseMatrix
 
 ALL = -1  # as a fan-out
 
 
+def neighbor_block(
+    adjacency: Adjacency, nodes: Tensor, fanout: int = ALL, seed: int = 0, first: int = 0
+) -> Block:
+    """The block of the neighbours of ``nodes``, without negatives. See :func:`sample_rows`."""
+    neighbors, relations = sample_rows(adjacency, adjacency.scale, nodes, True, fanout, seed)
+    return Block(neighbors, first=first, relations=relations)
+
+
 def sample_rows(
     lists: Adjacency, scale: Tensor, nodes: Tensor, loops: bool, fanout: int = ALL, seed: int = 0
-) -> SparseMatrix:
+) -> tuple[SparseMatrix, Tensor | None]:
     """A row of ``1 / √(d_i d_j)`` for each of ``nodes``, with a column for every node of the graph.
 
     A list longer than ``fanout`` is sampled without replacement, as a pure function of the seed and
     the node, and scaled up so that the row is unbiased. With ``loops``, a row also holds its node.
+    If the lists have relations, those of the entries are returned too.
     """
     taken = lists.indptr[nodes + 1] - lists.indptr[nodes]
     if fanout != ALL:
@@ -31,10 +41,13 @@ def sample_rows(
     columns = torch.empty(int(indptr[-1]), dtype=torch.int32)
     values = torch.empty(len(columns), dtype=torch.float32)
     weight = values[:0] if lists.weight is None else lists.weight
-    tensors = lists.indptr, lists.indices, weight, scale, nodes, indptr, columns, values
-    arrays = [tensor.numpy() for tensor in tensors]
+    has_relations = lists.relations is not None
+    masks = torch.zeros(len(columns) * has_relations, dtype=torch.int16)
+    relations = masks if lists.relations is None else lists.relations
+    inputs = lists.indptr, lists.indices, weight, relations, scale, nodes
+    arrays = [tensor.numpy() for tensor in (*inputs, indptr, columns, values, masks)]
     run_in_threads(_sample_rows, len(nodes), seed, fanout, loops, *arrays, grain=4096)
-    return SparseMatrix(Pattern(indptr, columns, len(scale)), values)
+    return SparseMatrix(Pattern(indptr, columns, len(scale)), values), masks if has_relations else None
 
 
 def negative_rows(negatives: Adjacency, scale: Tensor, first: int = 0) -> SparseMatrix:
@@ -64,11 +77,13 @@ def _sample_rows(
     indptr: np.ndarray,
     indices: np.ndarray,
     weight: np.ndarray,
+    relations: np.ndarray,
     scale: np.ndarray,
     nodes: np.ndarray,
     out_indptr: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
+    masks: np.ndarray,
 ) -> None:
     most = min(max(fanout, 0), out_indptr[stop] - out_indptr[start])
     state, picks = np.zeros(1, np.uint64), np.empty(most, np.int64)
@@ -90,5 +105,7 @@ def _sample_rows(
             edge = first + (picks[j] if taken < length else j)
             columns[at + j] = indices[edge]
             values[at + j] = factor * weight[edge] if len(weight) else factor
+            if len(relations):
+                masks[at + j] = relations[edge]
     for at in range(out_indptr[start], out_indptr[stop]):  # apart, so that cache misses overlap
         values[at] *= scale[columns[at]]

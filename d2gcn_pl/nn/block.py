@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Self, TypeVar
 import torch
 from torch import Tensor
 
+from d2gcn_kernels.transfer import send
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.nn.sparse import SparseMatrix
+from d2gcn_pl.nn.sparse import Pattern, SparseMatrix
 
 Edges = Any
 """``[2, E]`` sources and targets, or the transposed adjacency matrix (``adj_t``, as in PyG) as a
@@ -19,15 +20,15 @@ sparse torch tensor or a ``torch_sparse.SparseTensor``."""
 Derived = TypeVar("Derived")
 
 
-def _derived(method: Callable[["Block"], Derived]) -> Callable[["Block"], Derived]:
+def _derived(method: Callable[..., Derived]) -> Callable[..., Derived]:
     """Keep a method's result. Training may reuse one that was first made in evaluation."""
 
     @wraps(method)
-    def kept(block: "Block") -> Derived:
-        if method.__name__ not in block._derived:
+    def kept(block: "Block", *args: int) -> Derived:
+        if (key := (method.__name__, *args)) not in block._derived:
             with torch.inference_mode(False):
-                block._derived[method.__name__] = method(block)
-        return block._derived[method.__name__]
+                block._derived[key] = method(block, *args)
+        return block._derived[key]
 
     return kept
 
@@ -58,6 +59,7 @@ class Block:
         negatives: the same for the negatives, without self-loops.
         distant: in evaluation, the negatives that are not listed.
         first: the column of the first row's node. The other rows' nodes follow it.
+        relations: for each entry of ``neighbors``, the bits of the graph's relations that hold.
     """
 
     def __init__(
@@ -66,12 +68,14 @@ class Block:
         negatives: SparseMatrix | None = None,
         distant: Distant | None = None,
         first: int = 0,
+        relations: Tensor | None = None,
     ) -> None:
         self.neighbors = neighbors
         self.negatives = negatives
         self.distant = distant
         self.first = first
-        self._derived: dict[str, Any] = {}  # from the neighbours alone, on first use
+        self.relations = relations
+        self._derived: dict[Any, Any] = {}  # from the neighbours alone, on first use
 
     def with_negatives(self, negatives: SparseMatrix | None, distant: Distant | None) -> "Block":
         """The same neighbours, and all that was derived from them, with other negatives."""
@@ -98,6 +102,34 @@ class Block:
         pattern, (rows, columns) = self.neighbors.pattern, self.entries()
         counts = (pattern.indptr.diff() - 1).clamp(min=1)
         return SparseMatrix(pattern, (columns != rows + self.first) / counts.index_select(0, rows))
+
+    @_derived
+    def relation_means(self, count: int) -> SparseMatrix:
+        """The matrix whose row ``count·i + r`` averages node i's neighbours in relation r.
+
+        The average is weighted as GCN's sum is, so heavy edges count more and hubs count less.
+        """
+        pattern, values = self.neighbors.pattern, self.neighbors.values
+        rows, columns = pattern.rows(), pattern.columns
+        if count == 1 or self.relations is None:
+            rows, values = rows.long(), values * (columns != rows + self.first)
+        else:
+            masks = self.relations
+            members = [(masks >> bit & 1).nonzero()[:, 0] for bit in range(count)]
+            rows = torch.cat([rows[at].long() * count + r for r, at in enumerate(members)])
+            at = torch.cat(members)
+            pattern, order = Pattern.sorting(rows, columns[at], count * self.height, pattern.width)
+            rows, values = rows[order], values[at[order]]
+        totals = values.new_zeros(pattern.height).index_add(0, rows, values)
+        return SparseMatrix(pattern, values / totals.where(totals > 0, 1).index_select(0, rows))
+
+    @_derived
+    def log_degree(self) -> Tensor:
+        """``log d`` of each row's node in the whole graph. Its self-loop's entry is ``1 / d``."""
+        pattern, values = self.neighbors.pattern, self.neighbors.values
+        rows = pattern.rows()
+        loops = values * (pattern.columns == rows + self.first)
+        return -values.new_zeros(self.height).index_add(0, rows, loops).log()
 
     @_derived
     def edge_index(self) -> Tensor:
@@ -148,7 +180,8 @@ class Block:
     def to(self, device: torch.device) -> "Block":
         negatives = None if self.negatives is None else self.negatives.to(device)
         distant = None if self.distant is None else self.distant.to(device)
-        return Block(self.neighbors.to(device), negatives, distant, self.first)
+        relations = None if self.relations is None else send(self.relations, device)
+        return Block(self.neighbors.to(device), negatives, distant, self.first, relations)
 
 
 def edge_lists(blocks: list[Block]) -> tuple[Tensor, Tensor]:

@@ -89,7 +89,7 @@ def test_sampled_sums_are_unbiased(kind):
     x, nodes = 1 + graph.x[:, :1], (lists.degree > 2).nonzero()[:, 0]
     sums = torch.cat(
         [
-            sample_rows(lists, adjacency.scale, nodes, loops, 2, seed).times(x)
+            sample_rows(lists, adjacency.scale, nodes, loops, 2, seed)[0].times(x)
             for seed in range(1500)
         ],
         1,
