@@ -21,6 +21,13 @@ def node_keys(keys: Tensor | None, num_nodes: int) -> np.ndarray:
     return (hash_ids(np.arange(num_nodes)) if keys is None else keys).numpy(force=True)
 
 
+def local_keys(graph: Graph) -> Tensor:
+    """A hash of each node that no other node sways: of its id or, without ids, its content."""
+    if (keys := graph.keys) is not None:
+        return keys
+    return torch.from_numpy(row_hashes(graph.x)) + graph.adjacency.degree
+
+
 def has_serial_ids(graph: Graph) -> bool:
     """Whether the ids count up, as 1, 2, 3 or n0, n1, n2 do. Unrelated graphs share such ids."""
     if graph.ids is None:

@@ -50,6 +50,8 @@ class Batch:
         size: how many nodes are scored in this step, over all ranks.
         n_id: in a mini-batch, the graph's number for each row of ``x``. The seed nodes come first.
         redraw: with ``data.per_layer``, gives a layer's block from its number and its input.
+        labels: if known labels are inputs, the label of each row of ``x``, or no label.
+        folds: if some ``rows`` have their own label among those, groups of them to hide in turn.
     """
 
     x: Rows
@@ -59,6 +61,8 @@ class Batch:
     size: int
     n_id: Tensor | None = None
     redraw: Callable[[int, Tensor], Block] | None = None
+    labels: Tensor | None = None
+    folds: tuple[Tensor, ...] = ()
 
     def tensors(self) -> Tensors:
         """The batch as plain tensors."""
@@ -71,7 +75,8 @@ class Batch:
             return self
         blocks = [block.to(device) for block in self.blocks]
         x = send(self.x, device) if isinstance(self.x, Tensor) else self.x.to(device)
-        return replace(self, x=x, blocks=blocks, y=send(self.y, device))
+        labels = None if self.labels is None else send(self.labels, device)
+        return replace(self, x=x, blocks=blocks, y=send(self.y, device), labels=labels)
 
 
 class Shard:
@@ -91,7 +96,12 @@ class Shard:
         y: the labels of those.
         size: how many nodes are scored over all ranks.
         chunks: slices that cover this rank's nodes, counted from the first.
+        labels: as a batch has them, for this rank's nodes.
+        folds: likewise.
     """
+
+    labels: Tensor | None = None
+    folds: tuple[Tensor, ...] = ()
 
     def __init__(
         self,

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels.transfer import send
-from d2gcn_pl.graph import Adjacency, Graph
+from d2gcn_pl.data.signatures import local_keys
+from d2gcn_pl.graph import Adjacency, Graph, has_label
 from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.loading.draws import Draws
+from d2gcn_pl.loading.known_labels import epoch_order, only_of, scored_count, shows_labels
 from d2gcn_pl.loading.rows import negative_rows, neighbor_block
 from d2gcn_pl.negatives import Sampler
 from d2gcn_pl.nn.block import Block
@@ -30,6 +32,7 @@ class Batches:
         per_layer: whether each layer draws from its own input.
         in_chunks: whether evaluation keeps the graph off the device, and goes through it in chunks.
         ranks: this process's place in the job.
+        known: the nodes whose labels are inputs in evaluation, if the network takes labels.
     """
 
     graph: Graph
@@ -39,6 +42,7 @@ class Batches:
     per_layer: bool = False
     in_chunks: bool = False
     ranks: Ranks = ALONE
+    known: Tensor | None = None
 
     def __post_init__(self) -> None:
         self._built: dict[bool, tuple[Adjacency, SparseMatrix]] = {}  # for training, or not
@@ -68,7 +72,7 @@ class Batches:
         return x.to(device) if fits else None
 
     def for_training(self, nodes: Tensor, epoch: int) -> Batch:
-        """A full batch that scores ``nodes``, with that epoch's negatives."""
+        """A full batch that scores ``nodes``, or half of them, with that epoch's negatives."""
 
         def block(layer: int, hidden: Tensor | None) -> Block:
             if (draws := self.draws) is None:
@@ -79,15 +83,36 @@ class Batches:
                 drawn = draws.for_layer(epoch, layer, hidden)
             return self._block.with_negatives(self._rows(drawn, training=True), None)
 
-        return self._full_batch(nodes, block)
+        if self.known is None:
+            return self._full_batch(nodes, block)
+        order, count = nodes[epoch_order(len(nodes), self.seed, epoch)], scored_count(len(nodes))
+        shown = order[count:] if shows_labels(self.seed, epoch, 0) else order[:0]
+        batch = self._full_batch(order[:count], block)
+        batch.labels = only_of(self._on_device[1], send(shown, self.ranks.device))
+        return batch
 
     def for_evaluation(self, nodes: Tensor, measure: bool = False) -> Batch | Shard:
         """The whole graph, of which ``nodes`` are scored.
 
         With ``measure``, a pass over it measures the model's mean messages of negatives anew.
         """
-        if not self.in_chunks:
-            return self._for_evaluation_at_once(nodes, measure)
+        build = self._for_evaluation_in_chunks if self.in_chunks else self._for_evaluation_at_once
+        batch = build(nodes, measure)
+        if self.known is None:
+            return batch
+        device = torch.device("cpu") if self.in_chunks else self.ranks.device
+        shard = self.ranks.shard(self.graph.num_nodes)
+        batch.labels = send(self._known_labels[shard.start : shard.stop], device)
+        if len(both := nodes[has_label(self._known_labels[nodes])]):
+            is_odd = local_keys(self.graph)[both] % 2 == 1
+            folds = [
+                fold[(fold >= shard.start) & (fold < shard.stop)]
+                for fold in (both[is_odd], both[~is_odd])
+            ]
+            batch.folds = tuple(send(fold - shard.start, device) for fold in folds)
+        return batch
+
+    def _for_evaluation_in_chunks(self, nodes: Tensor, measure: bool) -> Shard:
         local, distant = self.draws.for_evaluation(measure) if self.draws else (None, None)
 
         def whole(own: Tensor) -> Batch:
@@ -129,6 +154,11 @@ class Batches:
     def _block(self) -> Block:
         nodes = torch.arange(self.graph.num_nodes)
         return neighbor_block(self.graph.adjacency, nodes).to(self.ranks.device)
+
+    @cached_property
+    def _known_labels(self) -> Tensor:
+        assert self.known is not None
+        return only_of(self.graph.y, self.known)
 
     @cached_property
     def _alone(self) -> "Batches":

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels import Features, derive_seed
-from d2gcn_pl.data.signatures import row_hashes
+from d2gcn_pl.data.signatures import local_keys
 from d2gcn_pl.graph import Adjacency, Graph
 from d2gcn_pl.negatives import Sampler
 from d2gcn_pl.negatives.device import drawing_device
@@ -149,7 +149,4 @@ class Draws:
 
     @cached_property
     def _keys(self) -> Tensor:
-        """What names a node's random stream: its id or, in a graph without ids, its content."""
-        if (keys := self.graph.keys) is not None:
-            return keys
-        return torch.from_numpy(row_hashes(self.graph.x)) + self.graph.adjacency.degree
+        return local_keys(self.graph)

@@ -45,12 +45,14 @@ class Request:
         neighbors: whether mini-batches sample neighbours.
         negatives: whether negatives are drawn.
         scored: the nodes to score in place of a split, where a trained model must leave some out.
+        known: the nodes whose labels are inputs in evaluation, if the network takes labels.
     """
 
     layers: int | None = None
     neighbors: bool = True
     negatives: bool = True
     scored: Mapping[Split, torch.Tensor] = field(default_factory=dict)
+    known: torch.Tensor | None = None
 
 
 class GraphDataModule(LoadsSafely, LightningDataModule):
@@ -152,9 +154,8 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
     def batches(self) -> Batches:
         sampler = self.sampler if self._request.negatives else None
         in_chunks = self.batch_size is not None
-        return Batches(
-            self.graph, sampler, self.seed, self.redraw_every, self.per_layer, in_chunks, self.ranks
-        )
+        options = self.seed, self.redraw_every, self.per_layer, in_chunks, self.ranks
+        return Batches(self.graph, sampler, *options, self._request.known)
 
     @property
     def draws(self) -> Draws | None:
@@ -203,6 +204,7 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
             workers,
             self.persistent_workers,
             None if self.graph.x.is_sparse_csr else self.batches.device_x,
+            self._request.known is not None,
         )
         return Steps(len(batches), lambda: batches.epoch(*self._position()))
 

@@ -8,10 +8,10 @@ from torch_geometric.data import Data
 from torch_geometric.loader import NodeLoader
 from torch_geometric.sampler import SamplerOutput
 
-from d2gcn_kernels import derive_seed
 from d2gcn_kernels.transfer import send
 from d2gcn_pl.loading.batch import Batch
 from d2gcn_pl.loading.draws import Draws
+from d2gcn_pl.loading.known_labels import epoch_order, only_of, scored_count, shows_labels
 from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 from d2gcn_pl.loading.rows import feature_rows
 from d2gcn_pl.loading.workers import leave_signals_to_parent, start_method, stop_signals_blocked
@@ -22,7 +22,8 @@ class MiniBatches:
     """The training steps of any epoch. ``batch_size`` counts the seed nodes of all ranks together.
 
     Every rank takes every step, with no seed node if there are fewer than ranks. If ``device_x`` is
-    a dense copy of the features on a GPU, a batch's rows are gathered there and never sent.
+    a dense copy of the features on a GPU, a batch's rows are gathered there and never sent. With
+    ``label_inputs``, an epoch scores half of the training nodes and shows the others' labels.
     """
 
     def __init__(
@@ -34,13 +35,15 @@ class MiniBatches:
         num_workers: int,
         persistent_workers: bool,
         device_x: torch.Tensor | None = None,
+        label_inputs: bool = False,
     ) -> None:
         self.sampler = sampler
         self.draws = draws
         self.batch_size = batch_size
         self.ranks = ranks
         self.nodes = sampler.graph.splits["train"]
-        self.device_x = device_x
+        self.device_x, self.label_inputs = device_x, label_inputs
+        self.scored = scored_count(len(self.nodes)) if label_inputs else len(self.nodes)
         self.steps = _Steps()
         self.loader = _Loader(
             Data(num_nodes=sampler.graph.num_nodes),
@@ -56,12 +59,13 @@ class MiniBatches:
         self.loader.reads_features = self.device_x is None
 
     def __len__(self) -> int:
-        return -(-len(self.nodes) // self.batch_size)
+        return -(-self.scored // self.batch_size)
 
     def epoch(self, epoch: int, first_step: int = 0) -> Iterator[Batch]:
-        generator = torch.Generator().manual_seed(derive_seed(self.sampler.seed, "order", epoch))
-        order = torch.randperm(len(self.nodes), generator=generator)
-        steps = order.split(self.batch_size)[first_step:]
+        y, seed = self.sampler.graph.y, self.sampler.seed
+        order = epoch_order(len(self.nodes), seed, epoch)
+        steps = order[: self.scored].split(self.batch_size)[first_step:]
+        labels = only_of(y, self.nodes[order[self.scored :]]) if self.label_inputs else None
         negatives = None if self.draws is None else self.draws.for_epoch(epoch)
 
         def indices() -> Iterator[list[int]]:
@@ -74,8 +78,12 @@ class MiniBatches:
         self.steps.indices = indices
         with stop_signals_blocked() if self.loader.num_workers else nullcontext():
             batches = iter(self.loader)  # which starts the workers
-        for step, batch in zip(steps, batches, strict=True):
+        for number, (step, batch) in enumerate(zip(steps, batches, strict=True), first_step):
             batch.size = len(step)
+            if labels is not None:
+                batch.labels = labels[batch.n_id]
+                if not shows_labels(seed, epoch, number):
+                    batch.labels = only_of(batch.labels, batch.n_id[:0])
             if self.device_x is not None:
                 batch.x = self.device_x.index_select(0, send(batch.n_id, self.device_x.device))
             yield batch

@@ -47,7 +47,9 @@ def sample_rows(
     inputs = lists.indptr, lists.indices, weight, relations, scale, nodes
     arrays = [tensor.numpy() for tensor in (*inputs, indptr, columns, values, masks)]
     run_in_threads(_sample_rows, len(nodes), seed, fanout, loops, *arrays, grain=4096)
-    return SparseMatrix(Pattern(indptr, columns, len(scale)), values), masks if has_relations else None
+    return SparseMatrix(
+        Pattern(indptr, columns, len(scale)), values
+    ), masks if has_relations else None
 
 
 def negative_rows(negatives: Adjacency, scale: Tensor, first: int = 0) -> SparseMatrix:

@@ -4,6 +4,7 @@ from d2gcn_pl.nn.conv import D2GCNConv
 from d2gcn_pl.nn.gat import GAT
 from d2gcn_pl.nn.mlp import MLP
 from d2gcn_pl.nn.network import Network
+from d2gcn_pl.nn.relational import Relational
 from d2gcn_pl.nn.sage import SAGE
 from d2gcn_pl.nn.stack import D2GCN, VARIANTS
 
@@ -11,6 +12,7 @@ __all__ = ["D2GCN", "STACKS", "D2GCNConv"]
 
 STACKS: dict[str, type[Network]] = {
     **dict.fromkeys(VARIANTS, D2GCN),
+    "relational": Relational,
     "mlp": MLP,
     "sage": SAGE,
     "gat": GAT,

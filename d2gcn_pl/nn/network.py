@@ -8,8 +8,9 @@ from typing import Any, Protocol, cast
 from torch import Tensor, nn
 
 from d2gcn_pl.nn.activation import dropout
+from d2gcn_pl.nn.labels import LabelEncoder
 from d2gcn_pl.nn.propagation import Propagation
-from d2gcn_pl.nn.sparse import Rows
+from d2gcn_pl.nn.sparse import Rows, linear
 
 MANY_FEATURES = 256
 KEPT_PER_LAYER = 4  # hidden states that the backward pass keeps for a layer
@@ -25,9 +26,11 @@ class Runner(Protocol):
 
     Attributes:
         features: the input rows, to be passed on to :meth:`map` or :meth:`propagate`.
+        labels: the labels that are inputs, likewise, or None.
     """
 
     features: Any
+    labels: Any
 
     def map(self, step: Callable[..., Tensor], *inputs: Any) -> Tensor:
         """Apply a step that treats each node separately, for the nodes of the first input."""
@@ -49,6 +52,8 @@ class Network(nn.Module, ABC):
         uses_edges: whether nodes take messages from their neighbours.
         uses_edge_weights: whether those messages depend on the edges' weights.
         uses_negatives: whether nodes take messages from negatives.
+        num_relations: how many of a graph's relations it tells apart.
+        labels: encodes known labels, if the network takes them as inputs.
         numbers_nodes: whether it has weights for each node's number, which mini-batches change.
         digest: of a user's own code, to notice when that has changed.
         suits_consistency: whether the consistency loss is on by default where labels are scarce.
@@ -65,7 +70,12 @@ class Network(nn.Module, ABC):
     uses_negatives = True
     suits_consistency = False
     numbers_nodes = False
+    num_relations = 1
     digest = ""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.labels: LabelEncoder | None = None
 
     @abstractmethod
     def states(self, run: Runner) -> Iterator[Tensor]:
@@ -106,16 +116,22 @@ class LayeredNetwork(Network):
     has_encoder = False
 
     def states(self, run: Runner) -> Iterator[Tensor]:
-        h = first = run.map(self.encode, run.features) if self.has_encoder else run.features
+        given = [run.features] if run.labels is None else [run.features, run.labels]
+        h = first = run.map(self.encode, *given) if self.has_encoder else run.features
         for layer in range(self.num_layers):
             inputs = self.drop(h, self.layer_dropout(layer))
             sums = run.propagate(layer, self.conv(layer), inputs, h)
             h = run.map(partial(self.update, layer), sums, *self.skip_inputs(inputs, first))
             yield h
 
-    def encode(self, x: Rows) -> Tensor:
+    def encode(self, x: Rows, labels: Tensor | None = None) -> Tensor:
         """The first layer's input, if :attr:`has_encoder`."""
         raise NotImplementedError
+
+    def add_labels(self, h: Tensor, labels: Tensor | None) -> Tensor:
+        if labels is None or self.labels is None:
+            return h
+        return h + linear(labels, self.labels.weight)
 
     def layer_dropout(self, layer: int) -> float:
         """The dropout rate on a layer's input."""

@@ -21,6 +21,7 @@ class BlockRunner:
         blocks: one for each layer, or one that all layers share.
         means: what stands in for the blocks' distant negatives.
         redraw: gives a layer that has a hidden input its own block, from its number and that input.
+        labels: a row for each node, if known labels are inputs.
     """
 
     def __init__(
@@ -29,8 +30,9 @@ class BlockRunner:
         blocks: list[Block],
         means: NegativeMeans | None = None,
         redraw: Callable[[int, Tensor], Block] | None = None,
+        labels: Tensor | None = None,
     ) -> None:
-        self.features = features
+        self.features, self.labels = features, labels
         self.blocks = blocks
         self.means = means
         self.redraw = redraw
@@ -38,7 +40,7 @@ class BlockRunner:
     def map(self, step: Callable[..., Tensor], *inputs: Any) -> Tensor:
         first, *others = inputs
         for at, other in enumerate(others):  # a mini-batch has fewer rows after each layer
-            if isinstance(other, Tensor) and len(other) > len(first):
+            if isinstance(other, Tensor) and isinstance(first, Tensor) and len(other) > len(first):
                 others[at] = other[: len(first)]
         return step(first, *others)
 

@@ -9,6 +9,7 @@ from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.nn.activation import activate, dropout
 from d2gcn_pl.nn.block import Block, Edges
 from d2gcn_pl.nn.conv import D2GCNConv
+from d2gcn_pl.nn.labels import LabelEncoder
 from d2gcn_pl.nn.network import (
     KEPT_PER_LAYER,
     MANY_FEATURES,
@@ -47,6 +48,7 @@ class D2GCN(LayeredNetwork):
         alpha: in residual and decoupled stacks, the weight of the encoded features in each layer.
         theta: in a residual stack, layer l uses ``b·Θ + (1 − b)·I``, at ``b = log(theta/l + 1)``.
         node_dropout: in residual and decoupled stacks, the rate of dropout on whole nodes.
+        label_inputs: in residual and decoupled stacks, whether known labels are inputs.
     """
 
     default_layers = 4
@@ -68,6 +70,7 @@ class D2GCN(LayeredNetwork):
         alpha: float = 0.25,
         theta: float = 0.5,
         node_dropout: float = 0.0,
+        label_inputs: bool = False,
     ) -> None:
         super().__init__()
         if stack not in VARIANTS:
@@ -92,6 +95,7 @@ class D2GCN(LayeredNetwork):
         if self.has_encoder:
             self.encoder = nn.Linear(in_channels, hidden_channels)
             self.classifier = nn.Linear(hidden_channels, out_channels)
+            self.labels = LabelEncoder(out_channels, hidden_channels) if label_inputs else None
         else:
             widths[0], widths[-1] = in_channels, out_channels
         self.mean_widths = [out_channels] * num_layers if stack == "decoupled" else widths[1:]
@@ -120,9 +124,9 @@ class D2GCN(LayeredNetwork):
         block = Block.from_edges(x, edge_index, neg_edge_index, edge_weight, degree)
         return self.classify(last(self.states(BlockRunner(as_rows(x), [block]))))
 
-    def encode(self, x: Rows) -> Tensor:
+    def encode(self, x: Rows, labels: Tensor | None = None) -> Tensor:
         x = self.drop(x, self.input_dropout)
-        h = linear(x, self.encoder.weight, self.encoder.bias).relu_()
+        h = self.add_labels(linear(x, self.encoder.weight, self.encoder.bias), labels).relu_()
         if self.stack == "decoupled":
             h = self._logits(h)
         if self.training and self.node_dropout:

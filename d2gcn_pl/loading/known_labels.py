@@ -1,0 +1,33 @@
+"""Which labels a network sees as inputs. A node never sees its own.
+
+In each epoch, a random half of the training nodes is scored while the other half's labels are
+shown. Evaluation shows them all, as it scores other nodes.
+"""
+
+import torch
+from torch import Tensor
+
+from d2gcn_kernels import derive_seed
+from d2gcn_pl.graph import UNLABELLED
+
+_ONE_STEP_IN = 6  # shows no label at all, so that the model also learns graphs that have none
+
+
+def epoch_order(count: int, seed: int, epoch: int) -> Tensor:
+    """A permutation of the training nodes. With label inputs, its first part is scored."""
+    generator = torch.Generator().manual_seed(derive_seed(seed, "order", epoch))
+    return torch.randperm(count, generator=generator)
+
+
+def scored_count(count: int) -> int:
+    return (count + 1) // 2
+
+
+def shows_labels(seed: int, epoch: int, step: int) -> bool:
+    return derive_seed(seed, "labels", epoch, step) % _ONE_STEP_IN != 0
+
+
+def only_of(y: Tensor, nodes: Tensor) -> Tensor:
+    """``y`` without the label of any node but ``nodes``."""
+    shown = torch.full_like(y, torch.nan if y.is_floating_point() else UNLABELLED)
+    return shown.index_copy_(0, nodes, y.index_select(0, nodes))

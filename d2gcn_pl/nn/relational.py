@@ -1,0 +1,131 @@
+"""The stack for graphs with many labels, directed edges or types."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.nn.activation import activate
+from d2gcn_pl.nn.block import Block
+from d2gcn_pl.nn.labels import LabelEncoder
+from d2gcn_pl.nn.network import MANY_FEATURES, LayeredNetwork
+from d2gcn_pl.nn.propagation import Messages, Propagation
+from d2gcn_pl.nn.runner import BlockRunner, last
+from d2gcn_pl.nn.sparse import Rows, as_rows, linear
+
+_TYPICAL_LOG_DEGREE = 2.0
+
+
+class RelationalLayer(Propagation):
+    """D2GCN's layer with a weight for the node itself and one for each of R relations::
+
+        u_i = LayerNorm(x_i)
+        n_i = Σ_{j ∈ Neg(i)} u_j / √(d_i d_j)
+        out_i = Θ_root u_i + θ log d_i + Σ_r Θ_r (mean_{j ∈ N_r(i)} u_j − ω n_i / R)
+
+    The weights for each relation follow R-GCN (Schlichtkrull et al. 2018). A direction is a
+    relation too, as in Dir-GNN (Rossi et al. 2023).
+    """
+
+    is_linear = False
+
+    def __init__(self, channels: int, relations: int, omega: float, learn_omega: bool) -> None:
+        super().__init__(omega, learn_omega)
+        self.relations = relations
+        self.norm = nn.LayerNorm(channels)
+        self.root = nn.Linear(channels, channels)
+        self.lin = nn.Linear(relations * channels, channels, bias=False)
+        self.degree_weight = nn.Parameter(0.1 * torch.randn(channels))
+
+    def messages(self, x: Rows, negatives: bool) -> Messages:
+        normalised = self.norm(x)
+        return normalised, normalised
+
+    def aggregate(self, messages: Messages, block: Block) -> Tensor:
+        sent = messages[0]
+        means = block.relation_means(self.relations).times(sent)
+        means = means.view(block.height, self.relations, sent.shape[1])
+        if block.negatives is not None:
+            negatives = block.negatives.times(sent)[:, None]
+            means = means.addcmul(negatives, self.omega, value=-1 / self.relations)
+        out = self.root(block.own_rows(sent)) + self.lin(means.flatten(1))
+        degree = block.log_degree() - _TYPICAL_LOG_DEGREE
+        return out.addr(degree.to(out.dtype), self.degree_weight.to(out.dtype))
+
+    def subtract_mean(self, sums: Tensor, counts: Tensor, mean: Tensor) -> Tensor:
+        transformed = self.lin(mean.repeat(self.relations)) / self.relations
+        return super().subtract_mean(sums, counts, transformed)
+
+
+class Relational(LayeredNetwork):
+    """Between two linear layers, ``h ← h + dropout(relu(layer(h)))`` for each layer.
+
+    The arguments are the settings of the same names in :class:`~d2gcn_pl.ModelSettings`.
+    """
+
+    default_layers = 4
+    default_dropout = 0.2
+    has_encoder = uses_edge_weights = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        out_channels: int,
+        num_layers: int,
+        dropout: float,
+        omega: float,
+        learn_omega: bool,
+        num_relations: int,
+        label_inputs: bool,
+    ) -> None:
+        super().__init__()
+        self.num_layers, self.dropout, self.input_dropout = num_layers, dropout, 0.0
+        self.num_relations = num_relations
+        self.mean_widths = [hidden_channels] * num_layers
+        self.encoder = nn.Linear(in_channels, hidden_channels)
+        self.labels = LabelEncoder(out_channels, hidden_channels) if label_inputs else None
+        self.convs = nn.ModuleList(
+            RelationalLayer(hidden_channels, num_relations, omega, learn_omega)
+            for _ in range(num_layers)
+        )
+        self.norm = nn.LayerNorm(hidden_channels)
+        self.classifier = nn.Linear(hidden_channels, out_channels)
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, neg_edge_index: Tensor | None = None
+    ) -> Tensor:
+        """Logits for every node of an undirected graph, with no label as an input."""
+        if self.num_relations > 1:
+            raise InputError(
+                "The network tells directions or types of edges apart, and edge_index does not "
+                "give them; predict with a trainer or with d2gcn_pl.load."
+            )
+        edges = edge_index[:, edge_index[0] != edge_index[1]]
+        block = Block.from_edges(x, edges, neg_edge_index, None, None)
+        return self.classify(last(self.states(BlockRunner(as_rows(x), [block]))))
+
+    def encode(self, x: Rows, labels: Tensor | None = None) -> Tensor:
+        h = linear(self.drop(x, self.input_dropout), self.encoder.weight, self.encoder.bias)
+        return self.add_labels(h, labels)
+
+    def layer_dropout(self, layer: int) -> float:
+        return 0.0
+
+    def skip_inputs(self, inputs: Rows, first: Rows) -> tuple[Rows, ...]:
+        return (inputs,)
+
+    def update(self, layer: int, sums: Tensor, *skipped: Any) -> Tensor:
+        return skipped[0] + activate(sums, sums.detach(), 0, self.dropout * self.training)
+
+    def classify(self, h: Tensor) -> Tensor:
+        return self.classifier(self.norm(h))
+
+    def kept_values(self, nodes: int, edges: int) -> int:
+        return super().kept_values(nodes, edges) + self.num_relations * (
+            nodes * sum(self.mean_widths)
+        )
+
+    def auto_input_dropout(self, features: int, consistency: bool) -> float:
+        return 0.0 if features < MANY_FEATURES else 0.5
