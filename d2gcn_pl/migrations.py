@@ -12,10 +12,8 @@ from d2gcn_pl.errors import InputError
 FORMAT_KEY = "d2gcn"  # of our part of a Lightning checkpoint
 FORMAT_VERSION = 3  # of checkpoints and of run configs
 
-_FORMER_DEFAULTS = {
-    "confidence": 4.0,
-    "monitor": "acc",
-}  # of versions 1 and 2, which are automatic now
+# The defaults of versions 1 and 2 that are automatic now.
+_FORMER_DEFAULTS = {"confidence": 4.0, "monitor": "acc", "stack": "residual", "alpha": 0.25}
 
 
 def upgrade_model_settings(model: MutableMapping[str, Any], version: int) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from torch import nn
 
 from d2gcn_pl.class_paths import find_class, path_of
+from d2gcn_pl.defaults import choose_stack, has_scarce_labels, informative_labels
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.nn import D2GCN, STACKS
@@ -35,7 +36,12 @@ Monitor = Literal[
     "last",
 ]
 LOWER_IS_BETTER = "loss", "mae", "rmse"
-SCARCE_LABELS = 0.1  # as a share of the nodes that may have one
+# The automatic settings that shape the network. A checkpoint holds the values that they took.
+ARCHITECTURE = "in_channels", "out_channels", "stack", "alpha", "label_inputs", "num_relations"
+_ONLY_FOR_RESIDUAL = (
+    *("alpha", "theta", "node_dropout", "shared_weights"),
+    *("consistency", "confidence", "share_tolerance"),
+)
 AUTOMATIC = (
     "input_dropout",
     "conv_weight_decay",
@@ -45,10 +51,11 @@ AUTOMATIC = (
     "monitor",
 )
 _D2GCN = {name: each.default for name, each in signature(D2GCN).parameters.items()}
+_WITH_ENCODER = "relational", "residual", "decoupled"
 _PASSED_TO_NETWORKS = "in_channels", "hidden_channels", "out_channels", "num_layers", "dropout"
 _RANGES: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(["hidden_channels", "num_layers", "patience", "confidence"], (1,)),
-    **dict.fromkeys(["in_channels", "out_channels", "share_tolerance"], (1,)),
+    **dict.fromkeys(["in_channels", "out_channels", "share_tolerance", "num_relations"], (1,)),
     **dict.fromkeys(["lr", "weight_decay", "conv_weight_decay", "consistency"], (0,)),
     **dict.fromkeys(["warmup_epochs", "diagnose_every"], (0,)),
     **dict.fromkeys(["dropout", "input_dropout"], (0, 0.99)),
@@ -63,9 +70,11 @@ class ModelSettings:
     Args:
         hidden_channels: The width between layers.
         num_layers: The number of graph layers. The default is 4 for D2GCN and 2 for other networks.
-        stack: The network. Four are D2GCN: residual trains at any depth; decoupled propagates an
-            MLP's logits, and suits few labels on homophilous graphs; plain is the paper's; authors
-            is plain with the authors' initialisation. The baselines are mlp, sage and gat.
+        stack: The network. Five are D2GCN: relational tells the edges' directions and types apart,
+            and suits many labels; residual smooths over the edges, and trains at any depth;
+            decoupled propagates an MLP's logits; plain is the paper's; authors is plain with the
+            authors' initialisation. The baselines are mlp, sage and gat. The default is residual
+            for few labels, or for wide features on a homophilous graph, and otherwise relational.
         dropout: The dropout rate on hidden states. The default is 0.2 for D2GCN, and otherwise 0.5.
         input_dropout: The dropout rate on the features. The default is 0.1 under 256 features;
             otherwise 0.5, or 0.7 with the consistency loss. With model.network it is 0.
@@ -73,6 +82,7 @@ class ModelSettings:
         learn_omega: Whether each layer learns its own omega.
         shared_weights: Whether negatives go through the same weights as neighbours.
         alpha: In residual and decoupled stacks, the weight of the encoded features in each layer.
+            The default is 0.25, or 0.1 if only some types of node have labels.
         theta: In a residual stack, layer l mixes its weights and the identity in the proportion
             log(theta / l + 1) to the rest.
         loss: The loss on the labels. Focal is cross-entropy that counts easy nodes less (gamma 2).
@@ -83,7 +93,8 @@ class ModelSettings:
         weight_decay: The weight decay outside the graph layers.
         conv_weight_decay: The weight decay of the graph layers. The default is weight_decay. In a
             residual stack it is 0.01, falls in proportion past 150 training nodes, and is 0 past
-            1,000 of them on fewer than 256 features.
+            1,000 of them on fewer than 256 features. In a relational stack it is 0.01, and falls
+            with the square past 75 training nodes outside the commonest class.
         scheduler: How the learning rate falls to zero at trainer.max_epochs.
         warmup_epochs: The number of epochs in which the learning rate first rises.
         monitor: The validation metric that chooses the best epoch, or last for the last epoch. The
@@ -109,17 +120,21 @@ class ModelSettings:
             dropout that it names.
         network_args: Further arguments for that constructor. --model.network.NAME sets one.
         calibrate: Whether the probabilities are calibrated on the validation nodes.
+        label_inputs: Whether the training labels of other nodes are inputs, in relational,
+            residual and decoupled stacks. By default they are in a relational stack.
+        num_relations: How many directions and types of edge a relational stack tells apart: the
+            graph's number, which is the default, or 1 to treat all edges alike.
     """
 
     hidden_channels: int = 64
     num_layers: int | None = None
-    stack: StackName = _D2GCN["stack"]
+    stack: StackName | None = None
     dropout: float | None = None
     input_dropout: float | None = None
     omega: float = _D2GCN["omega"]
     learn_omega: bool = _D2GCN["learn_omega"]
     shared_weights: bool = _D2GCN["shared_weights"]
-    alpha: float = _D2GCN["alpha"]
+    alpha: float | None = None
     theta: float = _D2GCN["theta"]
     loss: Literal["cross_entropy", "focal"] = "cross_entropy"
     label_smoothing: float = 0.0
@@ -142,6 +157,8 @@ class ModelSettings:
     network: NetworkLike = None
     network_args: dict[str, Any] = field(default_factory=dict)
     calibrate: bool = True
+    label_inputs: bool | None = None
+    num_relations: int | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.network, Mapping):  # as Lightning's configs write a class
@@ -159,15 +176,22 @@ class ModelSettings:
             setattr(self, name, self.network_args.pop(name))
         for name, value in vars(self).items():  # a checkpoint cannot hold NumPy's numbers safely
             setattr(self, name, value.item() if hasattr(value, "item") else value)
-        if self.stack not in STACKS:
+        if self.stack not in (None, *STACKS):
             raise InputError(f"model.stack is {self.stack!r}; choose one of {list(STACKS)}.")
         if not isinstance(self.network, str | type | nn.Module | None):
             raise InputError("model.network must be a class path, a class or a torch module.")
-        if self.network is not None and self.stack != ModelSettings.stack:
+        if self.network is not None and self.stack is not None:
             raise InputError(
                 f"model.stack is {self.stack}, but model.network takes its place; set only one."
             )
-        kind = STACKS[self.stack] if self.network is None else External
+        kind = self._stack_class if self.network is None else External
+        if self.label_inputs and (
+            self.network is not None or self.stack not in (None, *_WITH_ENCODER)
+        ):
+            raise InputError(
+                f"model.label_inputs needs one of the stacks {', '.join(_WITH_ENCODER)}; choose "
+                "one, or leave it unset."
+            )
         self.num_layers = kind.default_layers if self.num_layers is None else self.num_layers
         self.dropout = kind.default_dropout if self.dropout is None else self.dropout
         for name, bounds in _RANGES.items():
@@ -185,14 +209,43 @@ class ModelSettings:
             return dict(vars(self))
         return vars(self) | {"network": path_of(self.network)}
 
-    def sized_for(self, graph: Graph) -> Self:
-        """These settings with the graph's numbers of features and classes, where none is given."""
-        features, classes = graph.num_features, graph.num_classes
-        return replace(
-            self,
-            in_channels=self.in_channels or features,
-            out_channels=self.out_channels or classes or None,
+    def with_unset(self, values: Mapping[str, Any]) -> Self:
+        """These settings with ``values`` for those that are null."""
+        return self.updated(
+            {key: value for key, value in values.items() if getattr(self, key) is None}
         )
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether the network can be built without seeing the graph."""
+        knows_relations = self.stack != "relational" or self.num_relations
+        return bool(self.in_channels and self.out_channels and knows_relations)
+
+    def sized_for(self, graph: Graph | None) -> Self:
+        """These settings with the ``ARCHITECTURE`` for ``graph``, or a residual one without it."""
+        chosen = {"stack": _D2GCN["stack"], "alpha": _D2GCN["alpha"], "num_relations": 1}
+        if graph is not None:
+            chosen |= {"in_channels": graph.num_features, "out_channels": graph.num_classes or None}
+            chosen["num_relations"] = len(graph.relations) or 1
+            if graph.target_nodes is not None:  # whose messages take two hops to reach each other
+                chosen["alpha"] = 0.1
+            if self.stack is None and self.network is None and not self._needs_residual:
+                chosen["stack"] = choose_stack(graph)
+        chosen["label_inputs"] = (self.stack or chosen["stack"]) == "relational"
+        return self.with_unset(
+            chosen if self.network is None else chosen | {"stack": None, "label_inputs": False}
+        )
+
+    @property
+    def _needs_residual(self) -> bool:
+        """Whether a setting was given that a relational stack would pass over."""
+        return any(
+            getattr(self, name) != getattr(ModelSettings, name) for name in _ONLY_FOR_RESIDUAL
+        )
+
+    @property
+    def _stack_class(self) -> type[Network]:
+        return STACKS[self.stack or _D2GCN["stack"]]
 
     def resolved(self, graph: Graph, network: Network, full_batch: bool) -> Self:
         """These settings with every automatic value chosen for training on ``graph``.
@@ -200,26 +253,23 @@ class ModelSettings:
         The exception is the monitor, which the task chooses.
         """
         labels = graph.y[graph.splits["train"]]
-        targets = graph.num_nodes if graph.target_nodes is None else int(graph.target_nodes.sum())
-        suits = network.suits_consistency and graph.task == "classes"
-        scarce = suits and len(labels) < SCARCE_LABELS * targets
+        scarce = network.suits_consistency and graph.task == "classes" and has_scarce_labels(graph)
         consistency = (2.0 * scarce if self.consistency is None else self.consistency) * full_batch
         # The more labels a class has past ten, the more the model's own predictions are trusted.
         trust = max(len(labels) / max(len(labels.unique()), 1) / 10 - 1, 0)
         automatic = {
             "input_dropout": network.auto_input_dropout(graph.num_features, consistency > 0),
             "conv_weight_decay": network.auto_layer_decay(
-                graph.num_features, len(labels), self.weight_decay
+                graph.num_features, len(labels), informative_labels(graph), self.weight_decay
             ),
             "confidence": 4.0 ** min(trust, 1),
             "share_tolerance": 1.2 + 0.8 * min(trust, 4),
         }
-        unset = {name: value for name, value in automatic.items() if getattr(self, name) is None}
-        return self.sized_for(graph).updated(unset | {"consistency": consistency})
+        return self.with_unset(automatic).updated({"consistency": consistency})
 
     @property
     def needs_edges(self) -> bool:
-        return self.network is not None or STACKS[self.stack].uses_edges
+        return self.network is not None or self._stack_class.uses_edges
 
     def network_class(self) -> type:
         """The class of the network. A class path is imported here."""
@@ -227,7 +277,7 @@ class ModelSettings:
             return find_class(self.network, nn.Module, "model.network")
         if isinstance(self.network, nn.Module):
             return type(self.network)
-        return self.network or STACKS[self.stack]
+        return self.network or self._stack_class
 
     def network_digest(self) -> str:
         """Of a user's own network, as far as it is known before it is built."""
@@ -237,7 +287,7 @@ class ModelSettings:
 
     def build_network(self) -> Network:
         """A new network. The numbers of features and classes must be known."""
-        kind, values = self.network_class(), vars(self)
+        kind, values = self.network_class(), vars(self.sized_for(None))
         if self.network is None and self.network_args:
             raise InputError("model.network_args are given without a network; set model.network.")
         if self.network is None:

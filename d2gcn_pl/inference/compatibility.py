@@ -7,7 +7,7 @@ from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.migrations import former_defaults
 from d2gcn_pl.nn.network import Network
-from d2gcn_pl.settings import ModelSettings
+from d2gcn_pl.settings import ARCHITECTURE, ModelSettings
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +34,9 @@ def check_graph(
 
 
 def check_same_model(trained: ModelSettings, given: ModelSettings) -> None:
-    """Refuse settings that a checkpoint would overrule. The sizes may be left unset."""
+    """Refuse settings that a checkpoint would overrule. The architecture may be left unset."""
     old, new = trained.plain(), given.plain()
-    unset = {"in_channels": old["in_channels"], "out_channels": old["out_channels"]}
-    unset |= former_defaults(old)
+    unset = {name: old[name] for name in ARCHITECTURE} | former_defaults(old)
     for key, value in new.items():
         if (unset.get(key) if value is None else value) != old[key]:
             raise InputError(

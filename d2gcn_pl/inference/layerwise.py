@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.loading.batch import Shard
+from d2gcn_pl.nn.labels import LabelRows
 from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.propagation import Messages, Propagation
 from d2gcn_pl.nn.runner import BlockRunner
@@ -25,8 +26,8 @@ class LayerwiseRunner:
 
     features = None  # which are read from the graph, a chunk at a time
 
-    def __init__(self, shard: Shard, means: NegativeMeans) -> None:
-        self.shard, self.means = shard, means
+    def __init__(self, shard: Shard, means: NegativeMeans, labels: LabelRows | None) -> None:
+        self.shard, self.means, self.labels = shard, means, labels
         self.ranks, self.device = shard.ranks, shard.ranks.device
 
     def map(self, step: Callable[..., Tensor], *inputs: Tensor | None) -> Tensor:
@@ -76,7 +77,7 @@ class LayerwiseRunner:
             del gathered, messages
         return out
 
-    def _rows(self, h: Tensor | None, chunk: slice) -> Rows:
+    def _rows(self, h: Tensor | LabelRows | None, chunk: slice) -> Rows:
         """A chunk of a hidden state, or of the features for ``None``, on the device."""
         return (self.shard.features(chunk) if h is None else h[chunk]).to(self.device)
 

@@ -96,7 +96,9 @@ class Model:
         device = predictor.means.values.device
         sampler = data["negatives"] if self.network.uses_negatives else None
         in_chunks, ranks = data["batch_size"] is not None, Ranks(device=device)
-        batches = Batches(read, sampler, data["seed"], 1, data["per_layer"], in_chunks, ranks)
+        shown = None if self.network.labels is None else known.nodes_to_show(read)
+        options = data["seed"], 1, data["per_layer"], in_chunks, ranks
+        batches = Batches(read, sampler, *options, shown)
         mixed = _MIXED.get(self._precision)
         with predictor.evaluating(), torch.autocast(device.type, mixed, mixed is not None):
             predictor.require_means(batches, self._provenance)

@@ -1,5 +1,6 @@
 """A network's outputs and metrics on a batch."""
 
+import copy
 import logging
 import math
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.inference.smoothness import effective_rank, mad
 from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.loading.batches import Batches
+from d2gcn_pl.loading.known_labels import without
+from d2gcn_pl.nn.labels import LabelRows
 from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.network import Network
 from d2gcn_pl.nn.runner import BlockRunner, last
@@ -64,9 +67,12 @@ class Predictor:
 
     def states(self, batch: Batch | Shard) -> Iterator[Tensor]:
         """Each layer's output, for this rank's nodes."""
+        labels = None if batch.labels is None else LabelRows(batch.labels, self.task.as_inputs)
         if isinstance(batch, Shard):
-            return self.network.states(LayerwiseRunner(batch, self.means))
-        return self.network.states(BlockRunner(batch.x, batch.blocks, self.means, batch.redraw))
+            return self.network.states(LayerwiseRunner(batch, self.means, labels))
+        rows = None if labels is None else labels[:]
+        run = BlockRunner(batch.x, batch.blocks, self.means, batch.redraw, rows)
+        return self.network.states(run)
 
     def outputs(self, h: Tensor, rows: Tensor | None) -> Tensor:
         """The network's outputs for ``rows`` of its last layer's output ``h``, or for all."""
@@ -78,6 +84,11 @@ class Predictor:
     def predict(self, batch: Batch | Shard) -> dict[str, Tensor]:
         """For this rank's nodes: what the task decodes, raw ``outputs``, and ``embeddings``."""
         h = last(self.states(batch))
+        for fold in batch.folds:  # whose own labels were among those inputs
+            hidden = copy.copy(batch)
+            assert batch.labels is not None
+            hidden.labels = without(batch.labels, fold)
+            h[fold] = last(self.states(hidden))[fold]
         outputs = self.outputs(h, batch.rows).cpu()
         return self.task.decode(outputs) | {"outputs": outputs, "embeddings": h.float().cpu()}
 

@@ -85,13 +85,7 @@ class Provenance:
             nodes, kind = graph.labelled.nonzero()[:, 0], "labelled nodes"
         if not len(nodes) or (unchanged and len(self.records) == 1):
             return nodes
-        masks = [
-            find_trained(record, graph)
-            if isinstance(record, Record)
-            else record.find_trained(graph)
-            for record in self._completed_records(graph)
-        ]
-        kept = nodes[~torch.from_numpy(np.any(masks, axis=0))[nodes]]
+        kept = nodes[~self._find_trained(graph)[nodes]]
         if not len(kept):
             raise InputError(
                 f"Nothing is left to score: each of the {len(nodes):,} {kind} was trained on, or "
@@ -105,6 +99,18 @@ class Provenance:
             )
         return kept
 
+    def nodes_to_show(self, graph: Graph) -> Tensor:
+        """The nodes whose labels a network may take as inputs. None of them is ever scored.
+
+        These are the training nodes. A random split of another graph would depend on all of its
+        nodes, so there they are the nodes that the model was trained on.
+        """
+        if graph.class_names != self.class_names[: graph.num_classes]:
+            return torch.arange(0)
+        if self.is_of(graph) or graph.has_own_split:
+            return graph.splits["train"]
+        return (self._find_trained(graph) & graph.labelled).nonzero()[:, 0]
+
     def check_features(self, graph: Graph) -> None:
         """Equal widths mean little if only one side's columns went through fitted scalers."""
         others = {NORMALIZED, WEIGHT_SCALING}
@@ -115,6 +121,15 @@ class Provenance:
                 f"The model learned its features from {learned}, but this graph's come from "
                 f"{given}; give a graph in the form that it learned on."
             )
+
+    def _find_trained(self, graph: Graph) -> Tensor:
+        masks = [
+            find_trained(record, graph)
+            if isinstance(record, Record)
+            else record.find_trained(graph)
+            for record in self._completed_records(graph)
+        ]
+        return torch.from_numpy(np.any(masks, axis=0))
 
     def _completed_records(self, graph: Graph) -> list[Record | SampledRecord]:
         return [

@@ -29,5 +29,14 @@ def shows_labels(seed: int, epoch: int, step: int) -> bool:
 
 def only_of(y: Tensor, nodes: Tensor) -> Tensor:
     """``y`` without the label of any node but ``nodes``."""
-    shown = torch.full_like(y, torch.nan if y.is_floating_point() else UNLABELLED)
+    shown = torch.full_like(y, _no_label(y))
     return shown.index_copy_(0, nodes, y.index_select(0, nodes))
+
+
+def without(y: Tensor, nodes: Tensor) -> Tensor:
+    """``y`` without the labels of ``nodes``."""
+    return y.index_fill(0, nodes, _no_label(y))
+
+
+def _no_label(y: Tensor) -> float:
+    return torch.nan if y.is_floating_point() else UNLABELLED

@@ -17,7 +17,7 @@ class LabelRows:
 
     Attributes:
         y: each node's label in its task's form, or no label.
-        encode: gives a row of numbers for each known label.
+        encode: gives a row of numbers for each label, and zeros for no label.
     """
 
     y: Tensor
@@ -25,9 +25,7 @@ class LabelRows:
 
     def __getitem__(self, nodes: slice) -> Tensor:
         y = self.y[nodes]
-        known = has_label(y)[:, None]
-        encoded = self.encode(y.nan_to_num() if y.is_floating_point() else y.clamp(min=0))
-        return torch.cat([encoded * known, known], 1)
+        return torch.cat([self.encode(y), has_label(y)[:, None]], 1)
 
 
 class LabelEncoder(nn.Linear):

@@ -92,8 +92,13 @@ class Network(nn.Module, ABC):
     def auto_input_dropout(self, features: int, consistency: bool) -> float:
         return default_input_dropout(features, consistency)
 
-    def auto_layer_decay(self, features: int, labels: int, weight_decay: float) -> float:
-        """The default weight decay of the group ``layers``."""
+    def auto_layer_decay(
+        self, features: int, labels: int, informative: int, weight_decay: float
+    ) -> float:
+        """The default weight decay of the group ``layers``.
+
+        Of the training ``labels``, the ``informative`` ones are outside the commonest class.
+        """
         return weight_decay
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:

@@ -129,3 +129,8 @@ class Relational(LayeredNetwork):
 
     def auto_input_dropout(self, features: int, consistency: bool) -> float:
         return 0.0 if features < MANY_FEATURES else 0.5
+
+    def auto_layer_decay(
+        self, features: int, labels: int, informative: int, weight_decay: float
+    ) -> float:
+        return 0.01 * (75 / max(informative, 75)) ** 2

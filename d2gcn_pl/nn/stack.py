@@ -161,7 +161,9 @@ class D2GCN(LayeredNetwork):
         in_layers = sum(self.mean_widths) * learns_omega
         return nodes * (KEPT_PER_LAYER * self.encoder.out_features + in_layers)
 
-    def auto_layer_decay(self, features: int, labels: int, weight_decay: float) -> float:
+    def auto_layer_decay(
+        self, features: int, labels: int, informative: int, weight_decay: float
+    ) -> float:
         if self.stack != "residual":
             return weight_decay
         if features < MANY_FEATURES and labels > 1000:

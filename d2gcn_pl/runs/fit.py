@@ -11,14 +11,19 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 
 from d2gcn_pl import private
+from d2gcn_pl.errors import InputError
+from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.checkpoint import read_checkpoint, stored_settings
 from d2gcn_pl.inference.compatibility import check_same_model
 from d2gcn_pl.inference.model import Model
+from d2gcn_pl.inference.provenance import Provenance
+from d2gcn_pl.migrations import FORMAT_KEY
 from d2gcn_pl.runs import cluster
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.folder import RunFolder
 from d2gcn_pl.runs.locks import FolderInUse
 from d2gcn_pl.runs.trainer import build_trainer, quieten_libraries
+from d2gcn_pl.settings import ARCHITECTURE
 from d2gcn_pl.training.allocator import ReuseMemory
 from d2gcn_pl.training.board import Board
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
@@ -68,7 +73,7 @@ class Run:
         self.settings["data"] |= {key: self.data.hparams[key] for key in ("graph", "root")}
         self.is_trial = bool(options["fast_dev_run"])  # which writes nothing
         self.timer = EpochTimer()
-        self.fingerprint = self.data.read_as(None, config.model.needs_edges).fingerprint
+        self.fingerprint = self._read_graph().fingerprint
         if options["default_root_dir"]:
             self.folder = RunFolder(options["default_root_dir"])
         else:
@@ -122,6 +127,17 @@ class Run:
         """Write the run's settings to its folder."""
         self.folder.describe_run(self.settings, self.module.state.resolved, self.fingerprint)
 
+    def _read_graph(self) -> Graph:
+        """A run goes on with its checkpoint's schema, even if its files would be refused today."""
+        needs_edges, root = self.config.model.needs_edges, self.config.trainer["default_root_dir"]
+        try:
+            return self.data.read_as(None, needs_edges)
+        except InputError:
+            start = RunFolder(root).starting_point(self.config.ckpt_path) if root else None
+            if start is None:
+                raise
+            return self.data.read_as(_provenance(read_checkpoint(start)).schema, needs_edges)
+
     def _read_folder(self) -> None:
         """Refuse another run's folder, and load the checkpoint to resume from."""
         if not self.is_trial:
@@ -129,7 +145,12 @@ class Run:
         self._start_from = self.folder.starting_point(self.config.ckpt_path)
         if self._start_from is not None:
             self._io.checkpoint = read_checkpoint(self._start_from)
-            check_same_model(stored_settings(self._io.checkpoint), self.config.model)
+            trained, known = stored_settings(self._io.checkpoint), _provenance(self._io.checkpoint)
+            check_same_model(trained, self.config.model)
+            architecture = vars(trained.sized_for(None))
+            self.module.hparams.update({name: architecture[name] for name in ARCHITECTURE})
+            if known.may_be_read_differently(self.data.graph):
+                self.data.read_as(known.schema, trained.needs_edges)
 
     def _train_and_score(self) -> None:
         trainer, model, data = self.trainer, self.module, self.data
@@ -163,6 +184,10 @@ class Run:
         if not epochs:  # so training never started
             self.describe()
         return self.folder.record(metrics)
+
+
+def _provenance(checkpoint: dict[str, Any]) -> Provenance:
+    return Provenance.from_state(checkpoint[FORMAT_KEY]["provenance"])
 
 
 class _Preloaded(SafeCheckpointIO):

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from d2gcn_pl import migrations
 from d2gcn_pl.class_paths import LoadsSafely
+from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.compatibility import is_same_code
 from d2gcn_pl.inference.predictor import Evaluation, Predictor, check_finite
 from d2gcn_pl.inference.provenance import Provenance
@@ -40,11 +41,13 @@ class D2GCNModule(LoadsSafely, LightningModule):
         self.custom_optimizer: dict[str, Any] = {}  # see optimizers.configure
         self.evaluations: dict[str, Evaluation] = {}  # the latest, by split
         self._objective: Objective | None = None  # while training
-        if self.settings.in_channels and self.settings.out_channels:
-            self.build()
+        if self.settings.is_sized:
+            self.build(None)
 
-    def build(self) -> None:
-        """Make the network, once the settings have its sizes, unless a subclass has made it."""
+    def build(self, graph: Graph | None) -> None:
+        """Make the network that suits the graph, unless a subclass has made one."""
+        self.settings = self.settings.sized_for(graph)
+        self.hparams.update(self.settings.plain())
         if not hasattr(self, "model"):
             self.model = self.settings.build_network()
         self.means = NegativeMeans(self.model.mean_widths)

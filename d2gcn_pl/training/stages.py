@@ -64,6 +64,11 @@ def start_fit(module: "D2GCNModule") -> None:
         log.warning("model.consistency is not used, as data.batch_size is set.")
     if graph.adjacency.weight is not None and network.uses_edges and not network.uses_edge_weights:
         log.warning("This network does not weight its neighbours' messages by the edges' weights.")
+    if network.num_relations not in (1, len(graph.relations)):
+        raise InputError(
+            f"model.num_relations is {network.num_relations}, but the graph has "
+            f"{len(graph.relations) or 1}; leave it unset."
+        )
     state.resolved = settings.resolved(graph, network, not batches.in_chunks).plain()
     state.custom_optimizer, state.network_digest = module.custom_optimizer, network.digest
 
@@ -123,9 +128,7 @@ def match_graph(module: "D2GCNModule", stage: str) -> None:
     if not hasattr(module, "means"):
         if not graph.num_classes and not module.settings.out_channels:
             raise InputError("The graph has no labelled node in its train split; label some nodes.")
-        module.settings = module.settings.sized_for(graph)
-        module.hparams.update(module.settings.plain())
-        module.build()
+        module.build(graph)
     if known is None:
         module.state.task = graph.task
     check_graph(graph, module.settings, module.state.task, known, uses_labels=stage != "predict")
@@ -140,7 +143,9 @@ def match_graph(module: "D2GCNModule", stage: str) -> None:
     elif split := _SCORED.get(stage):
         scored[split] = known.nodes_to_score(graph, split, quiet=module.global_rank > 0)
     network = module.model
-    request = Request(network.num_layers, network.uses_edges, network.uses_negatives, scored)
+    assert module.provenance is not None
+    shown = None if network.labels is None else module.provenance.nodes_to_show(graph)
+    request = Request(network.num_layers, network.uses_edges, network.uses_negatives, scored, shown)
     module.batches = data.serve(request)
 
 

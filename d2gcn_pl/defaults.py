@@ -1,0 +1,54 @@
+"""What the graph says about the network that suits it. Only training labels are looked at."""
+
+import numpy as np
+import torch
+
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.nn.network import MANY_FEATURES
+
+SCARCE_LABELS = 0.1  # as a share of the nodes that may have one
+_ENOUGH_LABELS = 1000  # to learn a weight for each relation, however large the graph is
+_HOMOPHILOUS = 0.5
+_SAMPLED_NODES = 2**14
+
+
+def has_scarce_labels(graph: Graph) -> bool:
+    targets = graph.num_nodes if graph.target_nodes is None else int(graph.target_nodes.sum())
+    return len(graph.splits["train"]) < SCARCE_LABELS * targets
+
+
+def choose_stack(graph: Graph) -> str:
+    """``residual`` smooths over the edges, and ``relational`` learns what each edge means.
+
+    Smoothing needs fewer labels, and does as well with many where a node's wide features are like
+    its neighbours'.
+    """
+    if graph.task != "classes":
+        return "relational"
+    if has_scarce_labels(graph) and len(graph.splits["train"]) < _ENOUGH_LABELS:
+        return "residual"
+    is_wide = graph.num_features >= MANY_FEATURES
+    return "residual" if is_wide and adjusted_homophily(graph) >= _HOMOPHILOUS else "relational"
+
+
+def informative_labels(graph: Graph) -> int:
+    """The number of training labels, less those of the commonest class."""
+    labels = graph.y[graph.splits["train"]]
+    if graph.task != "classes" or not len(labels):
+        return len(labels)
+    return len(labels) - int(labels.bincount().max())
+
+
+def adjusted_homophily(graph: Graph) -> float:
+    """How often an edge between training nodes stays within a class: 0 by chance, 1 if always.
+
+    This is the measure of Platonov et al. (2023), on a sample. It is 1 if no edge shows otherwise.
+    """
+    train, adjacency = graph.splits["train"], graph.adjacency
+    y = torch.full((graph.num_nodes,), -1).index_copy_(0, train, graph.y[train]).numpy()
+    sample = train[:: len(train) // _SAMPLED_NODES + 1].numpy()
+    rows = adjacency.to_scipy(np.broadcast_to(True, len(adjacency.indices)))[sample]
+    own, other = np.repeat(y[sample], np.diff(rows.indptr)), y[rows.indices]
+    own, other = own[other >= 0], other[other >= 0]
+    chance = np.square(np.bincount(own) / max(len(own), 1)).sum()
+    return float((np.mean(own == other) - chance) / (1 - chance)) if 0 < chance < 1 else 1.0
