@@ -38,10 +38,7 @@ Monitor = Literal[
 LOWER_IS_BETTER = "loss", "mae", "rmse"
 # The automatic settings that shape the network. A checkpoint holds the values that they took.
 ARCHITECTURE = "in_channels", "out_channels", "stack", "alpha", "label_inputs", "num_relations"
-_ONLY_FOR_RESIDUAL = (
-    *("alpha", "theta", "node_dropout", "shared_weights"),
-    *("consistency", "confidence", "share_tolerance"),
-)
+_NOT_RELATIONAL = "alpha", "theta", "node_dropout", "shared_weights"
 AUTOMATIC = (
     "input_dropout",
     "conv_weight_decay",
@@ -223,25 +220,27 @@ class ModelSettings:
 
     def sized_for(self, graph: Graph | None) -> Self:
         """These settings with the ``ARCHITECTURE`` for ``graph``, or a residual one without it."""
-        chosen = {"stack": _D2GCN["stack"], "alpha": _D2GCN["alpha"], "num_relations": 1}
-        if graph is not None:
-            chosen |= {"in_channels": graph.num_features, "out_channels": graph.num_classes or None}
-            chosen["num_relations"] = len(graph.relations) or 1
-            if graph.target_nodes is not None:  # whose messages take two hops to reach each other
-                chosen["alpha"] = 0.1
-            if self.stack is None and self.network is None and not self._needs_residual:
-                chosen["stack"] = choose_stack(graph)
-        chosen["label_inputs"] = (self.stack or chosen["stack"]) == "relational"
-        return self.with_unset(
-            chosen if self.network is None else chosen | {"stack": None, "label_inputs": False}
-        )
+        stack = self._stack_for(graph)
+        chosen = {"stack": stack, "label_inputs": stack == "relational"}
+        if graph is None:
+            return self.with_unset(chosen | {"alpha": _D2GCN["alpha"], "num_relations": 1})
+        sizes = {
+            "in_channels": graph.num_features,
+            "out_channels": graph.num_classes or None,
+            "num_relations": max(len(graph.relations), 1) if stack == "relational" else 1,
+        }
+        # Nodes of one type mostly reach each other in two hops, so layers must carry further.
+        alpha = _D2GCN["alpha"] if graph.target_nodes is None else 0.1
+        return self.with_unset(chosen | sizes | {"alpha": alpha})
 
-    @property
-    def _needs_residual(self) -> bool:
-        """Whether a setting was given that a relational stack would pass over."""
-        return any(
-            getattr(self, name) != getattr(ModelSettings, name) for name in _ONLY_FOR_RESIDUAL
-        )
+    def _stack_for(self, graph: Graph | None) -> str | None:
+        """The choice is residual if a setting was given that a relational stack would pass over."""
+        if self.stack is not None or self.network is not None:
+            return self.stack
+        given = (getattr(self, name) != getattr(ModelSettings, name) for name in _NOT_RELATIONAL)
+        if graph is None or self.consistency or any(given):
+            return _D2GCN["stack"]
+        return choose_stack(graph)
 
     @property
     def _stack_class(self) -> type[Network]:
