@@ -13,7 +13,8 @@ FORMAT_KEY = "d2gcn"  # of our part of a Lightning checkpoint
 FORMAT_VERSION = 3  # of checkpoints and of run configs
 
 # The defaults of versions 1 and 2 that are automatic now.
-_FORMER_DEFAULTS = {"confidence": 4.0, "monitor": "acc", "stack": "residual", "alpha": 0.25}
+_FORMER_DEFAULTS = {"confidence": 4.0, "monitor": "acc", "stack": "residual"}
+_FORMER_DEFAULTS |= {"alpha": 0.25, "theta": 0.5, "node_dropout": 0.0}
 
 
 def upgrade_model_settings(model: MutableMapping[str, Any], version: int) -> None:

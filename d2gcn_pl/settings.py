@@ -36,9 +36,10 @@ Monitor = Literal[
     "last",
 ]
 LOWER_IS_BETTER = "loss", "mae", "rmse"
+_SMOOTHING = "alpha", "theta", "node_dropout"
 # The automatic settings that shape the network. A checkpoint holds the values that they took.
-ARCHITECTURE = "in_channels", "out_channels", "stack", "alpha", "label_inputs", "num_relations"
-_NOT_RELATIONAL = "alpha", "theta", "node_dropout", "shared_weights"
+ARCHITECTURE = "in_channels", "out_channels", "stack", "label_inputs", "num_relations", *_SMOOTHING
+_NOT_RELATIONAL = *_SMOOTHING, "consistency", "confidence", "share_tolerance"
 AUTOMATIC = (
     "input_dropout",
     "conv_weight_decay",
@@ -71,7 +72,8 @@ class ModelSettings:
             and suits many labels; residual smooths over the edges, and trains at any depth;
             decoupled propagates an MLP's logits; plain is the paper's; authors is plain with the
             authors' initialisation. The baselines are mlp, sage and gat. The default is residual
-            for few labels, or for wide features on a homophilous graph, and otherwise relational.
+            for few labels, for wide features on a homophilous graph, or if a setting is given that
+            only it reads; otherwise it is relational.
         dropout: The dropout rate on hidden states. The default is 0.2 for D2GCN, and otherwise 0.5.
         input_dropout: The dropout rate on the features. The default is 0.1 under 256 features;
             otherwise 0.5, or 0.7 with the consistency loss. With model.network it is 0.
@@ -81,7 +83,7 @@ class ModelSettings:
         alpha: In residual and decoupled stacks, the weight of the encoded features in each layer.
             The default is 0.25, or 0.1 if only some types of node have labels.
         theta: In a residual stack, layer l mixes its weights and the identity in the proportion
-            log(theta / l + 1) to the rest.
+            log(theta / l + 1) to the rest. The default is 0.5.
         loss: The loss on the labels. Focal is cross-entropy that counts easy nodes less (gamma 2).
         label_smoothing: The share of each label that is spread over all classes.
         class_weights: With balanced, each class counts equally in the training loss.
@@ -103,7 +105,8 @@ class ModelSettings:
             during training, or 0 for none.
         in_channels: The number of features. The default is the graph's.
         out_channels: The number of classes, labels or targets. The default is the graph's.
-        node_dropout: In residual and decoupled stacks, the rate of dropout on whole nodes.
+        node_dropout: In residual and decoupled stacks, the rate of dropout on whole nodes. The
+            default is 0.
         consistency: The weight of a loss that pulls every node's prediction with dropout towards
             its sharpened prediction without. It needs full batches. The default is 2 in residual
             and decoupled stacks if under a tenth of the nodes are training nodes, and otherwise 0.
@@ -132,7 +135,7 @@ class ModelSettings:
     learn_omega: bool = _D2GCN["learn_omega"]
     shared_weights: bool = _D2GCN["shared_weights"]
     alpha: float | None = None
-    theta: float = _D2GCN["theta"]
+    theta: float | None = None
     loss: Literal["cross_entropy", "focal"] = "cross_entropy"
     label_smoothing: float = 0.0
     class_weights: Literal["equal", "balanced"] = "equal"
@@ -147,7 +150,7 @@ class ModelSettings:
     diagnose_every: int = 25
     in_channels: int | None = None
     out_channels: int | None = None
-    node_dropout: float = _D2GCN["node_dropout"]
+    node_dropout: float | None = None
     consistency: float | None = None
     confidence: float | None = None
     share_tolerance: float | None = None
@@ -221,24 +224,21 @@ class ModelSettings:
     def sized_for(self, graph: Graph | None) -> Self:
         """These settings with the ``ARCHITECTURE`` for ``graph``, or a residual one without it."""
         stack = self._stack_for(graph)
-        chosen = {"stack": stack, "label_inputs": stack == "relational"}
-        if graph is None:
-            return self.with_unset(chosen | {"alpha": _D2GCN["alpha"], "num_relations": 1})
-        sizes = {
-            "in_channels": graph.num_features,
-            "out_channels": graph.num_classes or None,
-            "num_relations": max(len(graph.relations), 1) if stack == "relational" else 1,
-        }
-        # Nodes of one type mostly reach each other in two hops, so layers must carry further.
-        alpha = _D2GCN["alpha"] if graph.target_nodes is None else 0.1
-        return self.with_unset(chosen | sizes | {"alpha": alpha})
+        chosen = {name: _D2GCN[name] for name in _SMOOTHING}
+        chosen |= {"stack": stack, "label_inputs": stack == "relational", "num_relations": 1}
+        if graph is not None:
+            chosen |= {"in_channels": graph.num_features, "out_channels": graph.num_classes or None}
+            if graph.relations and stack == "relational":
+                chosen["num_relations"] = len(graph.relations)
+            if graph.target_nodes is not None:  # which mostly reach each other only in two hops
+                chosen["alpha"] = 0.1
+        return self.with_unset(chosen)
 
     def _stack_for(self, graph: Graph | None) -> str | None:
         """The choice is residual if a setting was given that a relational stack would pass over."""
         if self.stack is not None or self.network is not None:
             return self.stack
-        given = (getattr(self, name) != getattr(ModelSettings, name) for name in _NOT_RELATIONAL)
-        if graph is None or self.consistency or any(given):
+        if graph is None or any(getattr(self, name) is not None for name in _NOT_RELATIONAL):
             return _D2GCN["stack"]
         return choose_stack(graph)
 

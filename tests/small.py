@@ -41,9 +41,9 @@ def normalised(adjacency, negatives):
     return scale[:, None] * looped * scale, scale[:, None] * negatives * scale
 
 
-def states(network, batch, means=None):
+def states(network, batch, means=None, task=None):
     """Each layer's output on a batch."""
-    return Predictor(network, means, None).states(batch)
+    return Predictor(network, means, task).states(batch)
 
 
 def data_module(data=None, **settings):

@@ -21,21 +21,24 @@ class RelationalLayer(Propagation):
     """D2GCN's layer with a weight for the node itself and one for each of R relations::
 
         u_i = LayerNorm(x_i)
-        n_i = Σ_{j ∈ Neg(i)} u_j / √(d_i d_j)
-        out_i = Θ_root u_i + θ log d_i + Σ_r Θ_r (mean_{j ∈ N_r(i)} u_j − ω n_i / R)
+        out_i = Θ_root u_i + θ log d_i + Σ_r Θ_r mean_{j ∈ N_r(i)} u_j
+                − ω Σ_{j ∈ Neg(i)} Θ' u_j / √(d_i d_j)
 
     The weights for each relation follow R-GCN (Schlichtkrull et al. 2018). A direction is a
-    relation too, as in Dir-GNN (Rossi et al. 2023).
+    relation too, as in Dir-GNN (Rossi et al. 2023). With shared weights, Θ' is the mean of the Θ_r.
     """
 
     is_linear = False
 
-    def __init__(self, channels: int, relations: int, omega: float, learn_omega: bool) -> None:
+    def __init__(
+        self, channels: int, relations: int, omega: float, learn_omega: bool, shared_weights: bool
+    ) -> None:
         super().__init__(omega, learn_omega)
         self.relations = relations
         self.norm = nn.LayerNorm(channels)
         self.root = nn.Linear(channels, channels)
         self.lin = nn.Linear(relations * channels, channels, bias=False)
+        self.neg_lin = None if shared_weights else nn.Linear(channels, channels, bias=False)
         self.degree_weight = nn.Parameter(0.1 * torch.randn(channels))
 
     def messages(self, x: Rows, negatives: bool) -> Messages:
@@ -45,17 +48,21 @@ class RelationalLayer(Propagation):
     def aggregate(self, messages: Messages, block: Block) -> Tensor:
         sent = messages[0]
         means = block.relation_means(self.relations).times(sent)
-        means = means.view(block.height, self.relations, sent.shape[1])
-        if block.negatives is not None:
-            negatives = block.negatives.times(sent)[:, None]
-            means = means.addcmul(negatives, self.omega, value=-1 / self.relations)
-        out = self.root(block.own_rows(sent)) + self.lin(means.flatten(1))
+        means = means.view(block.height, self.relations * sent.shape[1])
+        out = self.root(block.own_rows(sent)) + self.lin(means)
         degree = block.log_degree() - _TYPICAL_LOG_DEGREE
-        return out.addr(degree.to(out.dtype), self.degree_weight.to(out.dtype))
+        out = out.addr(degree.to(out.dtype), self.degree_weight.to(out.dtype))
+        if block.negatives is None:
+            return out
+        return out.addmm(block.negatives.times(sent), -self.omega * self._negatives_weight().T)
 
     def subtract_mean(self, sums: Tensor, counts: Tensor, mean: Tensor) -> Tensor:
-        transformed = self.lin(mean.repeat(self.relations)) / self.relations
-        return super().subtract_mean(sums, counts, transformed)
+        return super().subtract_mean(sums, counts, self._negatives_weight() @ mean)
+
+    def _negatives_weight(self) -> Tensor:
+        if self.neg_lin is not None:
+            return self.neg_lin.weight
+        return self.lin.weight.unflatten(1, (self.relations, -1)).mean(1)
 
 
 class Relational(LayeredNetwork):
@@ -77,6 +84,7 @@ class Relational(LayeredNetwork):
         dropout: float,
         omega: float,
         learn_omega: bool,
+        shared_weights: bool,
         num_relations: int,
         label_inputs: bool,
     ) -> None:
@@ -87,7 +95,7 @@ class Relational(LayeredNetwork):
         self.encoder = nn.Linear(in_channels, hidden_channels)
         self.labels = LabelEncoder(out_channels, hidden_channels) if label_inputs else None
         self.convs = nn.ModuleList(
-            RelationalLayer(hidden_channels, num_relations, omega, learn_omega)
+            RelationalLayer(hidden_channels, num_relations, omega, learn_omega, shared_weights)
             for _ in range(num_layers)
         )
         self.norm = nn.LayerNorm(hidden_channels)

@@ -103,7 +103,7 @@ def test_the_loss_is_the_one_asked_for(setting):
         "focal": {"loss": "focal"},
     }[setting]
     graph = random_data()
-    model = D2GCNModule(num_layers=1, lr=0, omega=0, dropout=0, input_dropout=0, **settings)
+    model = D2GCNModule(64, 1, "residual", 0, 0, lr=0, omega=0, **settings)
     _, history = fit(model, data_module(graph), max_epochs=1)
     logits, y = model(graph.x, graph.edge_index)[graph.train_mask], graph.y[graph.train_mask]
     right = logits.softmax(1)[torch.arange(len(y)), y]
@@ -179,7 +179,7 @@ def test_the_decoupled_stacks_depth_adds_nothing_to_the_memory_estimate():
 )
 def test_the_layers_default_decay_goes_by_the_labels_and_features(nodes, features, expected):
     data = GraphDataModule("synthetic", synthetic=SyntheticOptions(nodes, num_features=features))
-    trainer, _ = fit(D2GCNModule(num_layers=1), data, max_epochs=1)
+    trainer, _ = fit(D2GCNModule(num_layers=1, stack="residual"), data, max_epochs=1)
     decays = [group["weight_decay"] for group in trainer.optimizers[0].param_groups]
     assert decays == pytest.approx([5e-4, expected], rel=0.01)
 
