@@ -38,7 +38,7 @@ Monitor = Literal[
 LOWER_IS_BETTER = "loss", "mae", "rmse"
 _SMOOTHING = "alpha", "theta", "node_dropout"
 # The automatic settings that shape the network. A checkpoint holds the values that they took.
-ARCHITECTURE = "in_channels", "out_channels", "stack", "label_inputs", "num_relations", *_SMOOTHING
+ARCHITECTURE = "stack", "label_inputs", "num_relations", *_SMOOTHING
 _NOT_RELATIONAL = *_SMOOTHING, "consistency", "confidence", "share_tolerance"
 AUTOMATIC = (
     "input_dropout",
@@ -222,7 +222,7 @@ class ModelSettings:
         return bool(self.in_channels and self.out_channels and knows_relations)
 
     def sized_for(self, graph: Graph | None) -> Self:
-        """These settings with the ``ARCHITECTURE`` for ``graph``, or a residual one without it."""
+        """These settings with the sizes and ``ARCHITECTURE`` for ``graph``, or residual for None."""
         stack = self._stack_for(graph)
         chosen = {name: _D2GCN[name] for name in _SMOOTHING}
         chosen |= {"stack": stack, "label_inputs": stack == "relational", "num_relations": 1}

@@ -36,7 +36,8 @@ def check_graph(
 def check_same_model(trained: ModelSettings, given: ModelSettings) -> None:
     """Refuse settings that a checkpoint would overrule. The architecture may be left unset."""
     old, new = trained.plain(), given.plain()
-    unset = {name: old[name] for name in ARCHITECTURE} | former_defaults(old)
+    unset = {name: old[name] for name in ("in_channels", "out_channels", *ARCHITECTURE)}
+    unset |= former_defaults(old)
     for key, value in new.items():
         if (unset.get(key) if value is None else value) != old[key]:
             raise InputError(

@@ -120,7 +120,7 @@ def steps_seen(limit=1.0, **settings):
     seen, sampler = Seen(), DPPSampler(fixed_size=False)
     data = data_module(batch_size=8, num_negatives=-1, negatives=sampler, **settings)
     trainer = quiet_trainer(max_epochs=3, limit_train_batches=limit, callbacks=[seen])
-    trainer.fit(D2GCNModule(num_layers=1), datamodule=data)
+    trainer.fit(D2GCNModule(label_inputs=False, num_layers=1), datamodule=data)
     return seen.steps
 
 

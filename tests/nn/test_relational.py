@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import d2gcn_pl
 from d2gcn_pl import D2GCNModule, GraphDataModule
+from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Adjacency
 from d2gcn_pl.loading.rows import neighbor_block
 from d2gcn_pl.nn.relational import RelationalLayer
@@ -85,5 +86,5 @@ def test_only_direction_tells_senders_from_receivers(directed, tmp_path):
 def test_a_directed_network_refuses_a_plain_edge_index():
     model, data = D2GCNModule(8, 1), GraphDataModule(transfers())
     quiet_trainer(max_epochs=1).fit(model, data)
-    with pytest.raises(d2gcn_pl.InputError, match="directions or types"):
+    with pytest.raises(InputError, match="directions or types"):
         model(data.graph.x, data.graph.adjacency.edge_index())

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pytorch_lightning.callbacks import LambdaCallback
 from torch.testing import assert_close
 
-import d2gcn_pl
 from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.synthetic import SyntheticOptions
+from d2gcn_pl.errors import InputError
 from tests.small import quiet_trainer
 from tests.tasks.graphs import KINDS, graph_of
 
@@ -33,7 +34,7 @@ def outputs(model, graph, batch_size=None):
 
 def relabelled(graph, nodes):
     y = graph.y.clone()
-    y[nodes] = 1 - y[nodes] if graph.task == "multilabel" else y[nodes] == 0
+    y[nodes] = 1 - y[nodes] if graph.task == "multilabel" else (y[nodes] == 0).to(y.dtype)
     return replace(graph, y=y)
 
 
@@ -84,7 +85,7 @@ def test_labels_help_and_the_model_also_works_without_them():
     assert accuracy(model, blank) > accuracy(control, graph) - 0.07
 
 
-def test_no_label_that_is_scored_on_a_grown_graph_is_an_input(tmp_path):
+def test_no_label_that_is_scored_on_a_grown_graph_is_an_input():
     rng = np.random.default_rng(0)
     nodes = pd.DataFrame({"id": [f"n{i}x{i**2}" for i in range(200)], "f": rng.normal(size=200)})
     nodes["label"] = rng.choice(["a", "b"], 200)
@@ -92,8 +93,8 @@ def test_no_label_that_is_scored_on_a_grown_graph_is_an_input(tmp_path):
     first = nodes[:120], edges[edges.isin(set(nodes["id"][:120])).all(axis=1)]
     model, data = trained(first), GraphDataModule((nodes, edges))
     seen = []
-    model.test_step = lambda batch, _: seen.append(batch)
-    quiet_trainer().test(model, data, verbose=False)
+    note = LambdaCallback(on_test_batch_start=lambda trainer, module, batch, *_: seen.append(batch))
+    quiet_trainer(callbacks=[note]).test(model, data, verbose=False)
     (batch,) = seen
     assert (batch.labels >= 0).sum() == 72
     assert len(batch.rows) == 128
@@ -101,5 +102,5 @@ def test_no_label_that_is_scored_on_a_grown_graph_is_an_input(tmp_path):
 
 
 def test_other_stacks_refuse_label_inputs():
-    with pytest.raises(d2gcn_pl.InputError, match="label_inputs needs one of the stacks"):
+    with pytest.raises(InputError, match="label_inputs needs one of the stacks"):
         D2GCNModule(stack="sage", label_inputs=True)
