@@ -175,7 +175,7 @@ def _load_path(source: Source, schema: Schema | None, needs_edges: bool) -> Grap
         )
 
     recipe = str(path.resolve()), asdict(source.files), schema, needs_edges
-    return _convert(read, source, recipe, source_files(path, source.files, needs_edges))
+    return _convert(read, source, recipe, source_files(path, source.files))
 
 
 def _load_store(source: Source, path: Path, schema: Schema | None) -> Graph:

@@ -77,7 +77,7 @@ def test_an_output_is_never_read_as_the_node_table(cli, trained, name):
         shutil.copy(trained / table, table)
     content = (trained / "run" / f"out.{'parquet' if 'parquet' in name else 'csv'}").read_bytes()
     Path(name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
-    assert "the nodes from labels.csv" in cli("inspect", "--data.graph=.")
+    assert "the labels from labels.csv" in cli("inspect", "--data.graph=.")
     for flags in (["--data.graph=.", f"--data.files.nodes={name}"], [f"--data.graph={name}"]):
         assert "holds a model's predictions" in cli("inspect", *flags, fails=True)
 

@@ -5,11 +5,12 @@ those into a graph, so every format gives the same result. The libraries that th
 imported on first use.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from d2gcn_pl.data.files.locate import locate
-from d2gcn_pl.data.files.options import FileOptions
+from d2gcn_pl.data.files.locate import source_files
+from d2gcn_pl.data.files.options import IGNORED_FILES, FileOptions
 
 if TYPE_CHECKING:
     from d2gcn_pl.data.reading import Reading
@@ -18,18 +19,13 @@ if TYPE_CHECKING:
 __all__ = ["FileOptions", "read_files", "read_objects", "source_files"]
 
 
-def source_files(path: Path, options: FileOptions, needs_edges: bool = True) -> list[Path]:
-    """List the files that :func:`read_files` would read."""
-    return list(locate(path, options, needs_edges).values())
-
-
 def read_files(path: Path, options: FileOptions, reading: "Reading") -> "Graph":
     """Read the graph in a folder or file."""
     from d2gcn_pl.data.files.build import build_graph
     from d2gcn_pl.data.files.formats import read_parts
 
-    parts = read_parts(path, options, reading.split, reading.needs_edges)
-    return build_graph(parts, options, reading)
+    options = _as_in_training(options, reading)
+    return build_graph(read_parts(path, options, reading), options, reading)
 
 
 def read_objects(obj: object, options: FileOptions, reading: "Reading") -> "Graph":
@@ -37,5 +33,10 @@ def read_objects(obj: object, options: FileOptions, reading: "Reading") -> "Grap
     from d2gcn_pl.data.files.build import build_graph
     from d2gcn_pl.data.files.objects import object_parts
 
-    parts = object_parts(obj, options, reading.split, reading.needs_edges)
-    return build_graph(parts, options, reading)
+    options = _as_in_training(options, reading)
+    return build_graph(object_parts(obj, options, reading), options, reading)
+
+
+def _as_in_training(options: FileOptions, reading: "Reading") -> FileOptions:
+    ignored = (reading.schema or {}).get(IGNORED_FILES, [])
+    return replace(options, ignore_files=[*options.listed("ignore_files"), *ignored])

@@ -1,9 +1,12 @@
 """Reading CSV, TSV and whitespace-separated tables, plain or gzipped."""
 
+import ast
 import csv
 import io
+import re
 from array import array
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from d2gcn_pl.data.files.expansion import open_bytes
 from d2gcn_pl.data.files.layout import SAMPLE_ROWS, Row, find_layout, is_comment, usual_width
 from d2gcn_pl.data.files.names import keys
 from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.shapes import FEW_ROWS, NARROW, from_columns
 from d2gcn_pl.data.files.table import Table, cleaned, text_bytes
 from d2gcn_pl.errors import InputError
 
@@ -24,6 +28,10 @@ DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space":
 MAX_ROW_BYTES = 2**23
 MAX_TOP_LINES = 100_000  # blank lines and comments among the first rows
 _WHOLE_LINE = "\x1f"  # a delimiter that no text uses
+_COMMENT = "#", "%"
+_WITH_DICT = r"^(?P<source>[^\s,;|]+)[\s,;|]+(?P<target>[^\s,;|]+)[\s,;|]+(?P<data>\{.*\})\s*$"
+# How KONECT and SNAP say whether a graph is directed.
+_DIRECTION = re.compile(r"% ?(?P<konect>sym|asym|bip)\b|# ?(?P<snap>Undirected|Directed) graph")
 
 
 def read_delimited(
@@ -31,10 +39,17 @@ def read_delimited(
 ) -> Table:
     """Read every cell as text. Only blank rows and comments are skipped."""
     lines = _first_lines(path, options.encoding)
+    filled = [line for line in lines if line.strip() and not line.startswith(_COMMENT)]
+    if role == "edges" and filled and all(re.match(_WITH_DICT, line) for line in filled):
+        return _read_edge_dicts(path, options)
     delimiter = DELIMITERS[options.delimiter] if options.delimiter else _find_delimiter(lines)
-    if delimiter == " " and not any('"' in line for line in lines if not line.startswith("#")):
+    if delimiter == " " and not any('"' in line for line in filled):
         delimiter = _WHOLE_LINE
     records = list(_records(lines, delimiter))
+    if role == "edges" and len(filled) <= FEW_ROWS and options.edges_layout in (None, "columns"):
+        long = [row for _, row in records if len(row) > NARROW and not is_comment(row, -1)]
+        if edges := from_columns(path.name, long, options, ids):
+            return edges
     layout = find_layout(path.name, [row for _, row in records], role, options, ids)
     skip = records[layout.start - 1][0] if layout.start else 0
     columns: list[Any]
@@ -49,13 +64,40 @@ def read_delimited(
         zip(layout.names, columns, strict=True),
         rows,
         has_header=layout.has_header,
-        has_semicolons=delimiter == ";",
+        delimiter=delimiter.replace(_WHOLE_LINE, " "),
         notes=layout.notes + notes,
     )
     for name in table.columns:
         if name not in keys(options.ignore_columns):
             _check_quotes(table, name, delimiter, len(layout.names))
-    return table
+    return _with_direction(table, lines[: layout.start], ids) if role == "edges" else table
+
+
+def _with_direction(edges: Table, comments: list[str], ids: pa.ChunkedArray | None) -> Table:
+    if not (said := next(filter(None, map(_DIRECTION.match, comments)), None)):
+        return edges
+    if said["konect"] == "bip" and ids is None:  # each side of the graph counts from 1
+        for side, name in zip(("left", "right"), list(edges.columns), strict=False):
+            edges.columns[name] = pc.binary_join_element_wise(side, edges.columns[name], ":")
+    return replace(edges, directed=said[said.lastgroup or 0] in ("asym", "Directed"))
+
+
+def _read_edge_dicts(path: Path, options: FileOptions) -> Table:
+    """Read networkx's edge list, whose rows end in a dict: ``0 3 {'weight': 1}``."""
+    [lines], rows, _ = _read_cells(path, _WHOLE_LINE, 1, 0, options)
+    found = pc.extract_regex(cleaned(lines), _WITH_DICT)
+    if found.null_count:
+        raise InputError(
+            f"{path.name}, row {rows[pc.index(found.is_null(), True).as_py()]}: expected two ids "
+            "and a dict, as in the other rows; correct the row."
+        )
+    source, target, data = found.flatten()
+    texts = data.unique()
+    bare = (re.sub(r"np\.\w+\(([^()]*)\)", r"\1", text) for text in texts.to_pylist())
+    dicts, order = [dict(ast.literal_eval(text)) for text in bare], pc.index_in(data, texts)
+    values = Table.of_records(path.name, dicts, ("source", "target")).columns
+    columns = {name: column.take(order) for name, column in values.items()}
+    return Table.of(path.name, [("source", source), ("target", target), *columns.items()], rows)
 
 
 def _first_lines(path: Path, encoding: str) -> list[str]:
@@ -71,7 +113,7 @@ def _first_lines(path: Path, encoding: str) -> list[str]:
                     "first rows, which is the limit; remove them."
                 )
             lines.append(line.removeprefix("\ufeff"))
-            filled += not line.startswith("#") and not line.isspace()
+            filled += not line.startswith(_COMMENT) and not line.isspace()
     return lines
 
 
@@ -88,7 +130,7 @@ def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, Row]]:
 
 
 def _find_delimiter(lines: list[str]) -> str:
-    lines = [line for line in lines if not line.startswith("#")] or lines
+    lines = [line for line in lines if not line.startswith(_COMMENT)] or lines
     even_rows: dict[str, int] = {}
     for delimiter in DELIMITERS.values():
         if delimiter == " " and set(even_rows) - {"\t"}:
@@ -148,6 +190,7 @@ def _read_cells(
         rows = np.delete(np.arange(rows.start, rows.stop), np.array(skipped) - rows.start)
     first = cleaned(table[0])
     comment = pc.starts_with(first, "#" if delimiter == _WHOLE_LINE else "# ").to_numpy()
+    comment = comment | pc.starts_with(first, "% ").to_numpy()
     blank = pc.equal(first, "").to_numpy()
     for column in table.columns[1:] if blank.any() else ():
         blank = blank & pc.equal(cleaned(column), "").to_numpy()

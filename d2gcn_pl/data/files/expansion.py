@@ -1,7 +1,9 @@
 """Limits on how far a compressed file may expand, which are checked before it fills memory."""
 
 import io
+import struct
 import zipfile
+import zlib
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +22,8 @@ FREE_WIDE_ARRAY_BYTES = 2**31
 _BYTES_A_VALUE = 4  # for each value in Parquet, not counting any text
 _FEW_COLUMNS = 4
 _BUFFER_BYTES = 2**20
+_FREE_ROWS = 2**22  # a stored sparse matrix may declare this many, however few entries it has
+_MATLAB_HEADER, _MATLAB_COMPRESSED = 128, 15
 
 
 def check_expansion(path: Path, packed: int, unpacked: int, free: int, remedy: str) -> None:
@@ -131,3 +135,29 @@ def _leaf(column: pa.Array) -> pa.Array:
     while pa.types.is_nested(column.type) and not pa.types.is_map(column.type):
         column = column.field(0) if pa.types.is_struct(column.type) else column.flatten()
     return column
+
+
+def check_sparse(matrix: Any) -> Any:
+    """Return a stored sparse matrix, unless it declares far more rows than it has entries."""
+    if matrix.shape[0] > max(_FREE_ROWS, MAX_RATIO * matrix.nnz):
+        raise InputError(
+            f"A stored sparse matrix has {matrix.shape[0]:,} rows for {matrix.nnz:,} entries, and "
+            f"the limit is {_FREE_ROWS:,} rows or {MAX_RATIO} an entry; correct its shape."
+        )
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)  # SciPy trusts indices, and would crash on bad ones
+    return matrix
+
+
+def check_matlab(path: Path, shapes: list[tuple[int, ...]]) -> None:
+    """Check a MATLAB file by expanding each compressed variable, without keeping the result."""
+    is_wide = any(len(shape) == 2 and min(shape) >= WIDE for shape in shapes)
+    size, packed, free = 0, path.stat().st_size, FREE_WIDE_ARRAY_BYTES if is_wide else FREE_BYTES
+    with path.open("rb") as file:
+        order = "<" if file.read(_MATLAB_HEADER).endswith(b"IM") else ">"
+        while len(tag := file.read(8)) == 8:
+            kind, length = struct.unpack(f"{order}II", tag)
+            data, stream = file.read(min(length, packed)), zlib.decompressobj()
+            for start in range(0, len(data) if kind == _MATLAB_COMPRESSED else 0, 2**14):
+                size += len(stream.decompress(data[start : start + 2**14]))
+                check_expansion(path, packed, size, free, "save it without compression")

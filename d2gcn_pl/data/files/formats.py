@@ -3,28 +3,42 @@
 import csv
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
-from d2gcn_pl.data.files import arrays
+from d2gcn_pl.data.files import arrays, evidence, foreign, records, shapes
 from d2gcn_pl.data.files.delimited import read_delimited
 from d2gcn_pl.data.files.edges import is_edge_list
-from d2gcn_pl.data.files.expansion import check_archive, check_parquet, open_bytes
+from d2gcn_pl.data.files.evidence import Values
+from d2gcn_pl.data.files.expansion import check_parquet, open_bytes
 from d2gcn_pl.data.files.feature_lists import read_feature_lists
-from d2gcn_pl.data.files.ids import id_column
-from d2gcn_pl.data.files.locate import OTHER_FORMATS, data_files, locate, suffix
+from d2gcn_pl.data.files.ids import likely_ids
+from d2gcn_pl.data.files.joins import stack
+from d2gcn_pl.data.files.locate import (
+    ARRAYS,
+    JSON,
+    LOOSE_TEXT,
+    PARTS,
+    data_files,
+    locate,
+    shards,
+    suffix,
+)
+from d2gcn_pl.data.files.names import FILE_WORDS, key, keys, role_of, stem
 from d2gcn_pl.data.files.objects import network_parts
-from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
+from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag, is_early
 from d2gcn_pl.data.files.parts import Parts
+from d2gcn_pl.data.files.stored_arrays import open_arrays, says_symmetric
 from d2gcn_pl.data.files.table import Table
-from d2gcn_pl.data.splits import SplitOptions
+from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.features.matrix import Matrix
 from d2gcn_pl.features.notes import listing
 
 MAX_DEPTH = 100  # the parsers recurse, and Python's stack holds at least this many levels
@@ -34,33 +48,41 @@ _DAMAGED = (
     *(OSError, MemoryError, ValueError, LookupError, EOFError, SyntaxError),
     *(BadZipFile, zlib.error, csv.Error, pa.ArrowException),
 )
+# A whole graph is read first, and edges late, as the nodes' ids help to make sense of them.
+_ORDER = {"graph": 0, "edges": 2, "edge_values": 3, "rows": 3}
 
 
-def read_parts(path: Path, options: FileOptions, split: SplitOptions, needs_edges: bool) -> Parts:
+def read_parts(path: Path, options: FileOptions, reading: Reading) -> Parts:
     """Read the files of the graph at ``path``."""
-    files = locate(path, options, needs_edges)
-    if "graph" in files:
-        with _reading(files["graph"]):
-            parts = _read_graph(files["graph"], options, split, needs_edges)
-    elif "table" in files:
-        parts = _read_lone_table(files["table"], options)
-    else:
-        parts = _read_tables(files.get("nodes"), files.get("edges"), options)
-    if "features" in files:
-        if parts.matrix is not None:
-            raise InputError(f"{parts.matrix.name} has features; remove {files['features']}.")
-        with _reading(files["features"]):
-            parts.matrix = _read_matrix(files["features"], options)
-    read = listing(f"the {role} from {file.name}" for role, file in sorted(files.items()))
-    unread = [f.name for f in data_files(path) if f not in files.values()] if path.is_dir() else []
-    parts.notes.insert(0, f"Read {read}." + (f" Did not read {listing(unread)}." if unread else ""))
-    return parts
+    files = locate(path, options, reading.needs_edges, reading.schema)
+    reader = _Reader(options, reading, Parts(None))
+    for file in sorted(files, key=lambda file: _ORDER.get(files[file], 1)):
+        try:
+            with _reading(file):
+                reader.read(file, files[file])
+        except InputError as error:
+            if files[file] != "other":
+                raise
+            # Loose text and JSON are often notes or settings, but a table must be understood.
+            if reading.schema is None and suffix(file) not in LOOSE_TEXT | JSON:
+                raise InputError(f"{error} Or list it in {flag('ignore_files')}.") from None
+            del files[file]
+    read = (
+        f"the {role} from {file.name}" if role in ("graph", *FILE_WORDS) else file.name
+        for file, role in files.items()
+    )
+    unread = [file.name for file in data_files(path) if file not in files] if path.is_dir() else []
+    note = f"Read {listing(read)}." + (f" Did not read {listing(unread)}." if unread else "")
+    reader.parts.notes.insert(0, note)
+    return reader.parts
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
-        if path.stat().st_size == 0:
+        if suffix(path) in foreign.FOREIGN:
+            raise foreign.refusal(path, suffix(path))
+        if path.is_file() and path.stat().st_size == 0:
             raise InputError(f"{path.name} is empty; export it again.")
         yield
     except InputError:
@@ -77,92 +99,194 @@ def _reading(path: Path) -> Iterator[None]:
         ) from None
     except _DAMAGED as error:
         reason = " ".join(str(error).split())
+        if reason.startswith("Object arrays"):
+            raise foreign.pickled_arrays(path) from None
         raise InputError(f"Cannot read {path.name} ({reason}); check the file.") from error
 
 
-def _read_tables(nodes: Path | None, edges: Path | None, options: FileOptions) -> Parts:
-    table = None if nodes is None else _read_table(nodes, "nodes", options, None)
-    if edges is None:
-        return Parts(None, table)
-    ids = None if table is None else table.text(id_column(table, options))
-    return Parts(_read_table(edges, "edges", options, ids), table)
+@dataclass
+class _Reader:
+    """Reads one file after another into ``parts``."""
 
+    options: FileOptions
+    reading: Reading
+    parts: Parts
 
-def _read_lone_table(path: Path, options: FileOptions) -> Parts:
-    """Read a table as the nodes, unless its columns show that it is an edge list."""
-    table = _read_table(path, "nodes", options, None)
-    return _read_tables(None, path, options) if is_edge_list(table, options) else Parts(None, table)
+    def read(self, path: Path, role: str) -> None:
+        if role == "graph":
+            self._read_graph(path)
+        elif suffix(path) in ARRAYS:
+            self._read_arrays(path, role)
+        elif suffix(path) in JSON:
+            self._read_json(path, role)
+        else:
+            self._add_table(path, role)
 
+    def _read_graph(self, path: Path) -> None:
+        if suffix(path) in ARRAYS:
+            with open_arrays(path, "adjacency") as named:
+                self.parts = arrays.array_parts(path.name, named, self.options, self.reading)
+        elif suffix(path) in JSON:
+            self._read_json(path, "edges")
+        elif suffix(path) == ".xlsx":
+            self._read_workbook(path)
+        else:
+            self._read_network(path)
 
-def _read_table(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None) -> Table:
-    with _reading(path):
-        match suffix(path):
-            case ".parquet":
-                from pyarrow import parquet
+    def _read_network(self, path: Path) -> None:
+        from d2gcn_pl.data.files import networks
 
-                check_parquet(path)
-                table = parquet.read_table(path)
-                return Table.of(path.name, zip(table.column_names, table.columns, strict=True))
-            case ".xlsx":
-                from d2gcn_pl.data.files.workbook import read_sheet
+        notes: list[str] = []
+        if suffix(path) == ".gml":
+            network = networks.parse_gml(self._text(path))
+        else:
+            parse = networks.parse_gexf if suffix(path) == ".gexf" else networks.parse_graphml
+            with open_bytes(path) as stream:
+                network = parse(path.name, stream.read())
+        if suffix(path) == ".graphml" and not is_early(self.reading.schema):
+            network = networks.as_igraph_means(network, self.options, notes)
+        self.parts = replace(network_parts(path.name, network), notes=notes)
 
-                return read_sheet(path, role, options, ids)
-            case ".npy" if role == "nodes":
-                return arrays.node_table(path.name, {"y": np.load(path)})
-            case ".npy":
-                return arrays.edge_table(path.name, {"edge_index": np.load(path)})
-            case ".npz":
-                with _open_npz(path) as archive:
-                    return arrays.edge_table(path.name, archive)
-            case other if other in OTHER_FORMATS:
-                raise InputError(
-                    f"Cannot read the {role} from a {other} file ({path.name}); "
-                    "save them as CSV, Parquet or xlsx."
-                )
-        return read_delimited(path, role, options, ids)
-
-
-def _read_matrix(path: Path, options: FileOptions) -> Matrix:
-    match suffix(path):
-        case ".json":
-            return read_feature_lists(path.name, _read_text(path, options))
-        case ".npy":
-            return arrays.as_matrix(path.name, np.load(path))
-        case ".npz":
-            with _open_npz(path) as archive:
-                return arrays.only_matrix(path.name, archive)
-    raise InputError(
-        f"{flag('features')} takes a .json, .npy or .npz file, not {path.name}; "
-        "put columns of features in the node table."
-    )
-
-
-def _read_graph(path: Path, options: FileOptions, split: SplitOptions, needs_edges: bool) -> Parts:
-    if suffix(path) == ".npz":
-        with _open_npz(path) as archive:
-            return arrays.array_parts(path.name, archive, split, needs_edges)
-    if suffix(path) == ".xlsx":
+    def _read_workbook(self, path: Path) -> None:
         from d2gcn_pl.data.files.workbook import sheet_names
 
         sheets = sheet_names(path)
-        if not needs_edges and ("nodes" not in sheets or len(sheets) == 1):
-            return _read_lone_table(path, options)
+        if not self.reading.needs_edges and ("nodes" not in sheets or len(sheets) == 1):
+            return self._add_table(path, "table")
         if sheets == ["nodes"]:
             raise InputError(f"{path.name} has no sheet of edges; add one. {NO_EDGES_HINT}")
-        return _read_tables(path if "nodes" in sheets else None, path, options)
-    from d2gcn_pl.data.files.networks import parse_gml, parse_graphml
+        for sheet in sheets:
+            is_joined = role_of(sheet) in ("features", "labels", "split") and len(sheets) > 1
+            is_joined &= not is_early(self.reading.schema)
+            if (sheet == "nodes" or is_joined) and sheet not in keys(self.options.ignore_files):
+                self._add_table(path, role_of(sheet), sheet)
+        return self._add_table(path, "edges")
 
-    if suffix(path) == ".gml":
-        return network_parts(path.name, parse_gml(_read_text(path, options)))
-    with open_bytes(path) as stream:
-        return network_parts(path.name, parse_graphml(path.name, stream.read()))
+    def _read_json(self, path: Path, role: str) -> None:
+        text = self._text(path)
+        if role == "features" and suffix(path) == ".json" and not records.has_records(text):
+            return self._add_matrix(read_feature_lists(path.name, text))
+        content = records.parse_json(text, suffix(path) == ".jsonl")
+        if role == "edges" and (whole := records.node_link_parts(path.name, content)):
+            self.parts = replace(whole, tables=self.parts.tables, matrix=self.parts.matrix)
+        elif role == "rows":
+            if self.parts.matrix is not None and self.parts.matrix.ids is None:
+                ids = records.ids_of_rows(path.name, content)
+                self.parts.matrix = replace(self.parts.matrix, ids=ids)
+        elif tables := records.json_tables(path.name, content, role):
+            self.parts.tables += tables
+        else:
+            raise InputError(
+                f"{path.name} holds neither a list of records, nor a value for each id, nor lists "
+                f"of nodes and links; save it as CSV, or list it in {flag('ignore_files')}."
+            )
+        return None
+
+    def _read_arrays(self, path: Path, role: str) -> None:
+        name, parts = path.name, self.parts
+        with open_arrays(path, key(stem(name))) as named:
+            found = arrays.Arrays(name, named)
+            only = found.get(key(*named)) if len(named) == 1 else None
+            if role == "features":
+                self._add_matrix(arrays.only_matrix(name, named))
+            elif role in ("edges", "table"):
+                if only is not None and (suffix(path) != ".npz" or sp.issparse(only)):
+                    is_square = only.ndim == 2 and only.shape[0] == only.shape[1] != 2
+                    title = "adjacency" if is_square or sp.issparse(only) else "edge_index"
+                    found = arrays.Arrays(name, {title: only})
+                edges = arrays.edge_table(found)
+                assert edges is not None
+                directed = False if says_symmetric(path) else None
+                parts.tables.append(replace(edges, role="edges", directed=directed))
+            elif role == "edge_values":
+                self._add_edge_values(name, found)
+            elif split := {role: only} if role in PARTS else arrays.split_arrays(found):
+                parts.tables += [arrays.part_table(name, *pair) for pair in split.items()]
+            elif role == "other":
+                sizes = arrays.Arrays(name, named).unread().values()
+                parts.unread[name] = max(sizes, key=np.prod, default=())
+            elif only is None:
+                raise InputError(f"{name} holds {found}; save the {role} as one array, in .npy.")
+            else:
+                title = "split" if role == "split" else self.options.label_column or "label"
+                values = arrays.labels_of(name, only, None, self.reading.task)
+                parts.tables.append(Table.of(name, [(title, values)], role=role))
+
+    def _add_matrix(self, matrix: Any) -> None:
+        self.parts.matrix = arrays.side_by_side([*filter(None, [self.parts.matrix]), matrix])
+
+    def _add_edge_values(self, name: str, found: arrays.Arrays) -> None:
+        lists = [table for table in self.parts.tables if table.role == "edges"]
+        values = Table.of(name, arrays.edge_values(found).items())
+        if len(lists) != 1 or len(values) != len(lists[0]):
+            raise InputError(
+                f"{name} must be called edge_weight, edge_type or edge_attr, and have a row for "
+                f"each edge of the one edge list; or list it in {flag('ignore_files')}."
+            )
+        lists[0].columns.update(values.columns)
+
+    def _add_table(self, path: Path, role: str, sheet: str | None = None) -> None:
+        """Read a table. A lone ``table`` is the nodes, unless its columns show it to be edges."""
+        options, ids = self.options, self._ids() if role == "edges" else None
+        own = "nodes" if role == "table" else role
+        pieces = [self._table(file, own, sheet, ids) for file in shards(path)]
+        table = replace(stack(pieces), name=path.name) if path.is_dir() else pieces[0]
+        if role == "table" and is_edge_list(table, options):
+            return self._add_table(path, "edges")
+        table = replace(table, role=own)
+        if not is_early(self.reading.schema):
+            if role == "edges":
+                table = shapes.as_edge_list(table, options, ids)
+            table = shapes.with_savetxt_numbers(shapes.with_numbered_header(table, options, ids))
+        return self.parts.tables.append(table)
+
+    def _table(self, path: Path, role: str, sheet: str | None, ids: Values | None) -> Table:
+        match suffix(path):
+            case ".parquet":
+                return _read_parquet(path)
+            case ".xlsx":
+                from d2gcn_pl.data.files.workbook import read_sheet
+
+                return read_sheet(path, sheet or role, role, self.options, ids)
+            case ".sif":
+                return self._read_sif(path)
+        return read_delimited(path, role, self.options, ids)
+
+    def _read_sif(self, path: Path) -> Table:
+        """Read Cytoscape's interactions, whose rows are a source, a type and a target."""
+        with suppress(InputError):
+            table = read_delimited(path, "edges", replace(self.options, edges_header=False), None)
+            if len(table.columns) == 3:
+                named = zip(("source", "type", "target"), table.columns.values(), strict=True)
+                return Table.of(path.name, named, table.rows)
+        raise InputError(
+            f"{path.name} is a SIF file in which some rows do not have exactly one target; export "
+            "the network from Cytoscape as GraphML."
+        )
+
+    def _ids(self) -> Values | None:
+        """The likely ids of the nodes that were read so far, if a table lists them all."""
+        tables = [table for table in self.parts.tables if table.role in ("nodes", "labels")]
+        tables = [table for table in tables if table.role == "nodes"] or tables
+        options = self.options if len(tables) == 1 else replace(self.options, id_column=None)
+        found = [table.text(name) for table in tables for name in likely_ids(table, options)]
+        return evidence.joined(found) if found else None
+
+    def _text(self, path: Path) -> str:
+        with open_bytes(path) as stream:
+            return stream.read().decode(self.options.encoding).removeprefix("\ufeff")
 
 
-def _open_npz(path: Path) -> Any:
-    check_archive(path, "save it without compression")
-    return np.load(path)
+def _read_parquet(path: Path) -> Table:
+    from pyarrow import parquet
 
-
-def _read_text(path: Path, options: FileOptions) -> str:
-    with open_bytes(path) as stream:
-        return stream.read().decode(options.encoding).removeprefix("\ufeff")
+    check_parquet(path)
+    table = parquet.read_table(path)
+    columns = list(zip(table.column_names, table.columns, strict=True))
+    # pandas stores an index of evenly spaced numbers as a range, and not as a column.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and (index["name"] or (index["start"], index["step"]) != (0, 1)):
+            ids = index["start"] + index["step"] * np.arange(len(table))
+            if index["name"] not in table.column_names:
+                columns.insert(0, (index["name"] or "", ids))
+    return Table.of(path.name, columns)

@@ -1,4 +1,4 @@
-"""Mapping the user's ids to node numbers."""
+"""Finding the user's ids, and mapping them to node numbers."""
 
 from dataclasses import replace
 
@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from d2gcn_pl.data.files.names import is_unnamed
+from d2gcn_pl.data.files import evidence
+from d2gcn_pl.data.files.evidence import Values, share
+from d2gcn_pl.data.files.names import is_unnamed, stem, words
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.data.files.table import Table, as_text, is_empty
 from d2gcn_pl.errors import InputError
@@ -15,38 +17,80 @@ from d2gcn_pl.features.matrix import Matrix
 from d2gcn_pl.features.notes import listing
 
 
-def id_column(nodes: Table, options: FileOptions) -> str:
-    """Find the id column by its name, or else take the first column that has no name."""
+def nouns(name: str) -> list[str]:
+    """The things that a name speaks of, so that ``users``, ``user_id`` and ``userid`` agree."""
+    singular = (
+        word.removesuffix("s").removesuffix("id").replace("ie", "y") for word in words(name)
+    )
+    return [word for word in singular if word not in ("", "node", "edge")]
+
+
+def usual_id(nodes: Table, options: FileOptions) -> str | None:
+    """The column whose name or place says that it holds the ids, as ``user_id`` in ``users``."""
     if name := nodes.find("id_column", options):
         return name
-    unnamed = [name for name in nodes.columns if is_unnamed(name) or not nodes.has_header]
-    if not unnamed:
+    if not nodes.has_header:
+        return next(iter(nodes.columns), None)
+    own = set(nouns(stem(nodes.name)))
+    return next((n for n in nodes.columns if n.endswith("id") and own & {*nouns(n)}), None)
+
+
+def likely_ids(nodes: Table, options: FileOptions) -> list[str]:
+    """First guesses at the id column, for use before there are edges to check them against."""
+    if name := usual_id(nodes, options):
+        return [name]
+    names = sorted([*nodes.columns][:2], key=is_unnamed)
+    return [name for name in names if evidence.could_be_ids(nodes.columns[name])]
+
+
+def find_id(nodes: Table, ends: list[Values], options: FileOptions) -> str | None:
+    """Find the column whose values the edges use. ``ends`` are the columns that may be theirs."""
+
+    def fit(name: str) -> float:
+        return sum(sorted(share(end, nodes.columns[name]) for end in ends)[-2:]) / 2
+
+    usual = usual_id(nodes, options)
+    if usual and (options.id_column or fit(usual) > 0.9):
+        return usual
+    names = [*nodes.columns][: evidence.MANY_COLUMNS]
+    fits = {name: fit(name) for name in names if evidence.could_be_ids(nodes.columns[name])}
+    best = [name for name in fits if fits[name] == max(fits.values()) >= 0.5]
+    if usual and (not best or fit(usual) >= fits[best[0]]):
+        is_feature = not nodes.has_header and usual not in fits and fit(usual) < 0.5
+        return None if is_feature else usual
+    best.sort(key=is_unnamed)
+    if not all(nodes.text(name).equals(nodes.text(best[0])) for name in best[1:]):
+        raise InputError(
+            f"{nodes.name}: the edges could refer to any of the columns {listing(best)}; name the "
+            f"ids with {flag('id_column')}."
+        )
+    return next(iter(best or filter(is_unnamed, names)), None)
+
+
+def lone_id(nodes: Table, options: FileOptions) -> str | None:
+    """Find the id column of a table with no edges, which need not have one."""
+    if nodes.has_header:
+        return nodes.find("id_column", options) or next(filter(is_unnamed, nodes.columns), None)
+    name = usual_id(nodes, options)
+    return (
+        name if name and (options.id_column or evidence.could_be_ids(nodes.columns[name])) else None
+    )
+
+
+def with_row_numbers(nodes: Table, ends: list[Values], notes: list[str]) -> Table:
+    """Add the column ``id``, which numbers the rows as the edges' ``ends`` do, or else from 0."""
+    low, high = (evidence.whole_range(ends) or (-1, -1)) if ends else (0, 0)
+    first = int(low > 0 and high == len(nodes))
+    if nodes.has_header and nodes.role == "nodes" and not (first or low == 0 <= high < len(nodes)):
         raise InputError(
             f"{nodes.name} has no id column, only {listing(nodes.columns)}; "
             f"name it with {flag('id_column')}."
         )
-    return unnamed[0]
-
-
-def has_id_column(nodes: Table, options: FileOptions) -> bool:
-    """Whether a table has an id column, which is optional when there are no edges."""
-    if nodes.find("id_column", options):
-        return True
-    if nodes.has_header:
-        return any(map(is_unnamed, nodes.columns))
-    # With no header, a first column that has repeats or decimals is a feature.
-    first = nodes.text(next(iter(nodes.columns)))
-    has_decimals = pc.any(pc.match_substring_regex(first, r"^[-+]?\d*[.,]\d")).as_py()
-    return len(first.unique()) == len(first) and not has_decimals
-
-
-def with_row_numbers(nodes: Table, notes: list[str]) -> Table:
-    """Add the column ``id``, which numbers the rows from 0."""
     notes.append(
-        f"{nodes.name} has no id column, so its rows are numbered from 0; to use ids of your own, "
-        f"name their column with {flag('id_column')}."
+        f"{nodes.name} has no id column, so its rows are numbered from {first}; to use ids of your "
+        f"own, name their column with {flag('id_column')}."
     )
-    return replace(nodes, columns={"id": pa.chunked_array([np.arange(len(nodes))])} | nodes.columns)
+    return replace(nodes, columns={"id": evidence.counted(len(nodes), first)} | nodes.columns)
 
 
 def sort_by_id(nodes: Table, name: str) -> Table:
@@ -71,14 +115,15 @@ def sort_by_id(nodes: Table, name: str) -> Table:
     return nodes
 
 
-def nodes_of_edges(edges: Table, ends: list[str], matrix: Matrix | None) -> Table:
-    """Make a node table for a graph that has none, from the ids in its features or edges."""
-    if matrix is not None and matrix.ids is None:
-        return Table.of(matrix.name, [("id", np.arange(matrix.values.shape[0]))])
-    columns = [as_text(pa.chunked_array([edges.columns[end].unique()])) for end in ends]
-    columns += [] if matrix is None else [matrix.ids]
-    ids = pa.chunked_array([chunk for c in columns for chunk in c.chunks], pa.string()).unique()
-    return Table.of(edges.name, [("id", ids.filter(pc.not_equal(ids, "")))])
+def check_ids(table: Table, name: str) -> None:
+    """Refuse empty or repeated ids."""
+    sort_by_id(replace(table, columns={name: table.columns[name]}), name)
+
+
+def distinct_ids(columns: list[Values]) -> Values:
+    """Each id that occurs in the columns, once, as text."""
+    ids = evidence.joined([pa.chunked_array([column.unique()]) for column in columns]).unique()
+    return pa.chunked_array([ids.filter(pc.not_equal(ids, ""))])
 
 
 def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -> np.ndarray:
@@ -88,23 +133,48 @@ def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -
     if source.type == target.type and pa.types.is_integer(source.type):
         both = pa.chunked_array(source.chunks + target.chunks, source.type)
         distinct = pa.chunked_array([both.unique()])  # only these need to be turned into text
-        numbers = _positions(as_text(distinct), ids)[_positions(both, distinct)]
+        numbers = positions(as_text(distinct), ids)[positions(both, distinct)]
     else:
-        chunks = [chunk for end in ends for chunk in edges.text(end).chunks]
-        numbers = _positions(pa.chunked_array(chunks, pa.string()), ids)
+        numbers = positions(evidence.joined([edges.text(end) for end in ends]), ids)
     numbers = numbers.reshape(2, len(edges))
     for row, end in zip(numbers, ends, strict=True):
         if (unknown := row < 0).any():
-            edges.refuse(
-                end,
-                unknown,
-                f"is not an id in {nodes_name}; add the node or remove the edge (ids are text, so "
-                "007, 7 and 7.0 differ)",
-            )
+            check_same_start(edges.name, [source, target], nodes_name, pa.chunked_array([ids]))
+            edges.refuse(end, unknown, unlisted(nodes_name, "edges"))
     return numbers
 
 
-def _positions(values: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArray) -> np.ndarray:
+def unlisted(nodes_name: str, what: str) -> str:
+    """What to say of an id that the node table does not list."""
+    return (
+        f"is not an id in {nodes_name} (ids are text, so 007, 7 and 7.0 differ); correct it, or "
+        f"set {flag('unlisted_ids')} to drop such {what} or to add their nodes"
+    )
+
+
+def check_same_start(name: str, used: list[Values], nodes_name: str, ids: Values) -> None:
+    """Refuse numbers that count the nodes from 1 while their ids count from 0, or the reverse."""
+    if not (span := evidence.whole_range(used)):
+        return
+    count, listed = len(ids), evidence.whole_range([ids])
+    if listed == (0, count - 1) and span[0] > 0 and span[1] == count:
+        first, remedy = 1, "subtract 1 from"
+    elif listed == (1, count) and span[0] == 0 and span[1] < count:
+        first, remedy = 0, "add 1 to"
+    elif not listed and span[0] == 0 and span[1] < count and not share(used[0], ids):
+        raise InputError(
+            f"{name} numbers the nodes from 0, but {nodes_name} has other ids; if the numbers are "
+            f"its rows, set {flag('features_order')} to row."
+        )
+    else:
+        return
+    raise InputError(
+        f"{name} counts the nodes from {first}, as its ids run from {span[0]} to {span[1]:,}, but "
+        f"the {count:,} nodes of {nodes_name} count from {1 - first}; {remedy} those ids."
+    )
+
+
+def positions(values: pa.Array | Values, among: pa.Array | Values) -> np.ndarray:
     """The int32 position of each value in ``among``, or -1 if it is not there."""
     return np.require(pc.index_in(values, among).fill_null(-1).to_numpy(), requirements="W")
 
@@ -115,47 +185,55 @@ def align(
     """Put the matrix's rows in the order of ``nodes``, which are sorted by id."""
     values = matrix.values
     if matrix.ids is None:
-        return replace(matrix, values=values[_rows(matrix, nodes, ids, options, notes)])
+        rows = row_order(matrix.name, values.shape[0], nodes, ids, options, notes, (0,))
+        return replace(matrix, values=values[rows])
     if len(matrix.ids) != values.shape[0]:
-        raise _miscounted(matrix, len(matrix.ids))
+        raise _miscounted(matrix.name, values.shape[0], len(matrix.ids))
     listed = Table.of(matrix.name, [("id", matrix.ids)])
-    sort_by_id(listed, "id")  # which refuses repeats
-    if not pc.all(known := pc.is_in(matrix.ids, ids)).as_py():
-        problem = f"is not an id in {nodes.name}; add the node or remove its features"
-        listed.refuse("id", pc.invert(known), problem)
-    rows = _positions(ids, matrix.ids)
-    if unlisted := np.count_nonzero(rows < 0):
-        notes.append(f"{matrix.name} does not list {unlisted:,} nodes; they get zeros.")
-        values = sp.vstack([values, sp.csr_array((1, values.shape[1]))], format="csr")
+    check_ids(listed, "id")
+    if options.unlisted_ids != "drop" and not pc.all(known := pc.is_in(matrix.ids, ids)).as_py():
+        listed.refuse("id", pc.invert(known), unlisted(nodes.name, "features"))
+    rows = positions(ids, matrix.ids)
+    if absent := np.count_nonzero(rows < 0):
+        notes.append(f"{matrix.name} does not list {absent:,} nodes; they get zeros.")
+        values = sp.vstack([sp.csr_array(values), sp.csr_array((1, values.shape[1]))], format="csr")
     return replace(matrix, values=values[rows])
 
 
-def _rows(
-    matrix: Matrix, nodes: Table, ids: pa.Array, options: FileOptions, notes: list[str]
+def row_order(
+    name: str,
+    count: int,
+    nodes: Table,
+    ids: pa.Array | Values,
+    options: FileOptions,
+    notes: list[str],
+    starts: tuple[int, ...] = (0, 1),
 ) -> np.ndarray:
-    """Find each node's row in a matrix that has no ids."""
-    if matrix.values.shape[0] != len(ids):
-        raise _miscounted(matrix, len(ids))
-    by_id, by_row = np.arange(len(ids)), nodes.rows.argsort().argsort()
-    counted = ids.equals(pa.array(by_id).cast(pa.string()))
+    """Find each node's row among the ``count`` rows of a matrix or a table that has no ids.
+
+    The rows follow those of ``nodes``, or the ids if these count from one of ``starts``.
+    """
+    if count != len(ids):
+        raise _miscounted(name, count, len(ids))
+    by_row, span = np.argsort(nodes.rows).argsort(), evidence.whole_range([ids])
+    is_counted = span is not None and span[1] - span[0] == count - 1
+    by_id = ids.cast(pa.int64()).to_numpy() - span[0] if span and is_counted else None
     if options.features_order == "id":
-        if not counted:
+        if by_id is None:
             raise InputError(
-                f"The ids in {nodes.name} are not 0 to {len(ids) - 1}, so they cannot number the "
-                f"rows of {matrix.name}; set {flag('features_order')} to row."
+                f"The ids in {nodes.name} are not 0 to {count - 1}, so they cannot number the "
+                f"rows of {name}; set {flag('features_order')} to row."
             )
         return by_id
-    if counted and options.features_order is None and not np.array_equal(by_id, by_row):
+    is_open = span and span[0] in starts and by_id is not None and not options.features_order
+    if is_open and np.any(by_id != by_row):
         raise InputError(
-            f"The rows of {matrix.name} could follow the ids or the rows of {nodes.name}; "
+            f"The rows of {name} could follow the ids or the rows of {nodes.name}; "
             f"set {flag('features_order')} to id or row."
         )
-    notes.append(f"The rows of {matrix.name} follow those of {nodes.name}.")
+    notes.append(f"The rows of {name} follow those of {nodes.name}.")
     return by_row
 
 
-def _miscounted(matrix: Matrix, count: int) -> InputError:
-    return InputError(
-        f"{matrix.name} has {matrix.values.shape[0]:,} rows of features for {count:,} nodes; "
-        "give one for each node."
-    )
+def _miscounted(name: str, rows: int, count: int) -> InputError:
+    return InputError(f"{name} has {rows:,} rows for {count:,} nodes; give one for each node.")

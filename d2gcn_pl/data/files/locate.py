@@ -1,40 +1,50 @@
-"""Finding the files of a folder that hold the nodes, the edges and the features."""
+"""Finding the files of a graph, and the role that each one's name gives it."""
 
 import re
 from pathlib import Path
+from typing import Any
 
-from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
+from d2gcn_pl.data.files.foreign import FOREIGN, refusal
+from d2gcn_pl.data.files.names import FILE_WORDS, keys, role_of, stem, words
+from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag, is_early
 from d2gcn_pl.errors import InputError
 
-TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist", ".cites", ".content"}
+LOOSE_TEXT = {".txt", ".dat"}  # which need not hold a table
+TEXT = LOOSE_TEXT | {".csv", ".tsv", ".tab", ".edges", ".edgelist", ".cites", ".content", ".sif"}
+TEXT |= {".nodes", ".labels", ".node_labels", ".feat", ".features", ".ncol"}
 TABLES = TEXT | {".parquet", ".xlsx"}
-ARRAYS = {".npy", ".npz"}
-WHOLE_GRAPHS = {".graphml", ".gml", ".npz", ".xlsx"}
-
-# Each role's formats, and the words that its file names usually contain, the most reliable first.
-_ROLES = {
-    "features": (ARRAYS | {".json"}, ["features feature feats feat x"]),
-    "edges": (TABLES | ARRAYS, ["edges edge edgelist links cites", "adjacency adj ungraph"]),
-    "nodes": (TABLES | {".npy"}, ["nodes node vertices content", "labels label target targets y"]),
-}
-OTHER_FORMATS = {
-    ".json",
-    ".jsonl",
-    ".xls",
-    ".ods",
-    ".mtx",
-    ".gexf",
-    ".pt",
-    ".pkl",
-    ".pickle",
-    ".zip",
-}
-_NOT_DATA = {"readme", "license", "requirements", "predictions"}
+JSON = {".json", ".jsonl", ".cyjs"}
+ARRAYS = {".npy", ".npz", ".mtx", ".mat"}
+NETWORKS = {".graphml", ".gml", ".gexf"}
+WHOLE_GRAPHS = NETWORKS | {".npz", ".mat", ".xlsx"}
+PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
+_NOT_DATA = {"readme", "license", "requirements", "predictions", "walks", "num"}
+_EDGE_VALUES = FILE_WORDS["features"] | {"weight", "weights", "type", "types", "time"}
+# Files that differ by one of these words are versions of one table, and not a table for each type.
+_VERSIONS = {"old", "new", "copy", "backup", "bak", "v", "final", "raw", "clean", "cleaned", "all"}
+_VERSIONS |= {"full", "sample", "small", "filtered", "orig", "original", "neg", "negative", *PARTS}
+_READ = TABLES | JSON | ARRAYS | NETWORKS
+_NAMED = "nodes", "edges", "features"  # the roles that have an option
+Roles = dict[Path, str]
 
 
 def suffix(path: Path) -> str:
     """The suffix that gives a file's format, in lower case and ignoring a final ``.gz``."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    found = Path(path.name.lower().removesuffix(".gz")).suffix
+    is_konect = path.name.startswith("out.") and found not in _READ | FOREIGN.keys() | {".log"}
+    return ".edges" if is_konect else _shard_suffix(path) if path.is_dir() else found
+
+
+def shards(path: Path) -> list[Path]:
+    """The files of a table that Spark or Dask wrote as a folder of parts, or else just the file."""
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.glob("part*") if file.is_file() and suffix(file) in TABLES)
+
+
+def _shard_suffix(folder: Path) -> str:
+    return next(map(suffix, shards(folder)), "")
 
 
 def data_files(folder: Path) -> list[Path]:
@@ -42,72 +52,176 @@ def data_files(folder: Path) -> list[Path]:
     return sorted(
         file
         for file in folder.iterdir()
-        if suffix(file) in TABLES | ARRAYS | WHOLE_GRAPHS | {".json"}
-        and not file.name.startswith((".", "~$"))
-        and not _words(file) & _NOT_DATA
-        and file.is_file()
+        if not file.name.startswith((".", "~$"))
+        and not _NOT_DATA.intersection(words(file.name))
+        and suffix(file) in _READ | FOREIGN.keys()
+        and (file.is_file() or file.is_dir())
+        and not _holds_predictions(file)
     )
 
 
-def locate(path: Path, options: FileOptions, needs_edges: bool) -> dict[str, Path]:
-    """Find the file for each of ``nodes``, ``edges`` and ``features``, or for the whole ``graph``.
+def source_files(path: Path, options: FileOptions) -> list[Path]:
+    """List the files on which reading the graph at ``path`` depends."""
+    files = data_files(path) if _is_folder(path) else [path]
+    folder = path if _is_folder(path) else path.parent
+    named = (folder / name for role in _NAMED for name in options.listed(role))
+    return [shard for file in sorted({*files, *named}) if file.exists() for shard in shards(file)]
 
-    If edges are optional, a lone table could hold either nodes or edges. It is returned as
-    ``table``, and its columns decide once it has been read.
+
+def locate(path: Path, options: FileOptions, needs_edges: bool, schema: Any) -> Roles:
+    """Give each file to be read its role.
+
+    That is one of ``FILE_WORDS``, a part of the split, the whole ``graph``, ``edge_values``, the
+    ``rows`` of a matrix, or ``other``. If edges are optional, a lone ``table`` may hold either
+    nodes or edges, and its columns decide once it has been read.
     """
     if not path.exists():
         raise InputError(f"{path} does not exist; give a graph's folder or file.")
-    folder = path if path.is_dir() else path.parent
-    found = {role: folder / name for role in _ROLES if (name := getattr(options, role))}
-    for role, file in found.items():
-        if not file.is_file():
-            raise InputError(f"There is no file {file}; correct {flag(role)}.")
-    for file in (path, *found.values()):
+    folder = path if _is_folder(path) else path.parent
+    found = {folder / name: role for role in _NAMED for name in options.listed(role)}
+    absent = {file: found.pop(file) for file in list(found) if not file.exists()}
+    for file in (path, *found):
         if _holds_predictions(file):
             raise InputError(
                 f"{file} holds a model's predictions, not a graph's own data; name the table with "
                 "the true labels. To train on predicted labels, remove the p_ columns."
             )
-    if path.is_dir():
-        return _search(folder, found, needs_edges)
-    if "edges" in found:
+    for file, role in absent.items():
+        if role != "features" or file.suffix:  # which may be the name of an array
+            raise InputError(f"There is no file {file}; correct {flag(role)}.")
+    if _is_folder(path):
+        found = _search(folder, found, options, needs_edges, schema)
+    elif options.edges:
         raise InputError(f"{path} is a file; with {flag('edges')}, give the graph's folder.")
-    if "nodes" in found:
-        return found | {"edges": path}
-    if suffix(path) in WHOLE_GRAPHS:
-        return found | {"graph": path}
-    return found | {"edges" if needs_edges else "table": path}
+    elif suffix(path) in NETWORKS | JSON or (suffix(path) in WHOLE_GRAPHS and not options.nodes):
+        found[path] = "graph"
+    else:
+        found[path] = "edges" if needs_edges or options.nodes else "table"
+    if absent and not any(found[file] == "graph" and suffix(file) in ARRAYS for file in found):
+        raise InputError(f"There is no file {next(iter(absent))}; correct {flag('features')}.")
+    return found
 
 
-def _search(folder: Path, found: dict[str, Path], needs_edges: bool) -> dict[str, Path]:
-    files = [file for file in data_files(folder) if not _holds_predictions(file)]
-    for role, (formats, ranks) in _ROLES.items():
-        free = [file for file in files if suffix(file) in formats and file not in found.values()]
-        for words in ranks:
-            named = [file for file in free if _words(file) & set(words.split())]
-            if named and role not in found:
-                found[role] = _only(named, f"the {role}", f"name one with {flag(role)}")
-    if "edges" in found:
-        return found
-    rest = [file for file in files if file not in found.values()]
-    whole = [file for file in rest if suffix(file) in WHOLE_GRAPHS]
-    if whole and "nodes" not in found:
-        return found | {"graph": _only(whole, "the graph", "give that file's path as the graph")}
+def _search(
+    folder: Path, given: Roles, options: FileOptions, needs_edges: bool, schema: Any
+) -> Roles:
+    ignored = options.listed("ignore_files")
+    files = [file for file in data_files(folder) if file not in given]
+    files = [file for file in files if not _is_among(file, ignored)]
+    found = _named_roles(files, options)
+    found = {file: role for file, role in found.items() if role not in given.values()} | given
+    if "edges" in found.values():
+        found = {file: role for file, role in found.items() if role != "adjacency"}
+    found = {file: role.replace("adjacency", "edges") for file, role in found.items()}
+    if is_early(schema):
+        found = _as_early(found, given)
+    for role in _NAMED:
+        if role not in given.values():
+            _check_rivals([file for file in found if found[file] == role], role)
+    if "edges" not in found.values():
+        found |= _find_edges(folder, found, needs_edges)
+    # Another copy of the whole graph, or a file of a format that is not read, has nothing to add.
+    unusable = NETWORKS | FOREIGN.keys()
+    return {f: role for f, role in found.items() if role != "other" or suffix(f) not in unusable}
+
+
+def _named_roles(files: list[Path], options: FileOptions) -> Roles:
+    roles, parts = {}, {}
+    for file in files:
+        own, kind = set(words(file.name)), suffix(file)
+        roles[file] = role_of(f"{file.name} {kind}")
+        if kind in NETWORKS or (kind == ".mat" and roles[file] != "features"):
+            roles[file] = "other"
+        elif roles[file] == "edges" and kind == ".npy" and own & _EDGE_VALUES:
+            roles[file] = "edge_values"
+        elif kind in JSON and {"id", "map"} <= own:
+            roles[file] = "rows"
+        elif kind == ".npy" and (roles[file] == "nodes" or _is_among(file, [options.label_column])):
+            roles[file] = "labels"
+        elif kind == ".npz" and roles[file] == "nodes":
+            roles[file] = "other"
+        if roles[file] not in ("edges", "adjacency") and len(own & PARTS.keys()) == 1:
+            parts[file] = PARTS[(own & PARTS.keys()).pop()]
+    return roles | parts if len(set(parts.values())) > 1 else roles
+
+
+def _as_early(found: Roles, given: Roles) -> Roles:
+    """Keep the edges, a matrix of features and one node table, as version 0.2 read no others."""
+    tables = [file for file in found if suffix(file) in TABLES | {".npy"} and file not in given]
+    matrices = [
+        f for f in found if found[f] == "features" and suffix(f) in {".npy", ".npz", ".json"}
+    ]
+    kept = {file: "edges" for file in found if found[file] == "edges" and suffix(file) not in JSON}
+    kept |= dict.fromkeys(matrices, "features") | given
+    for role in ("nodes", "labels"):
+        named = [f for f in tables if FILE_WORDS[role] & {*words(f.name)} and f not in kept]
+        if "nodes" not in kept.values():
+            kept |= dict.fromkeys(named, "nodes")
+    rest = [file for file in found if file not in kept and suffix(file) in TABLES | WHOLE_GRAPHS]
+    return kept if "edges" in kept.values() else kept | dict.fromkeys(rest, "other")
+
+
+def _check_rivals(files: list[Path], role: str) -> None:
+    """Refuse several files of one role, unless their names show one for each type."""
+    if role == "features":
+        files = [file for file in files if suffix(file) not in TABLES]
+    kinds = [frozenset(words(stem(file.name))) - FILE_WORDS[role] for file in files]
+    common = frozenset.intersection(*kinds) if kinds else frozenset()
+    are_types = len(set(kinds)) == len(kinds) and all(
+        k - common and not (k - common) & _VERSIONS for k in kinds
+    )
+    if len(files) > 1 and not (are_types and all(suffix(file) in TABLES for file in files)):
+        raise _rivals(files, f"the {role}", f"name one with {flag(role)}, or list those to combine")
+
+
+def _find_edges(folder: Path, found: Roles, needs_edges: bool) -> Roles:
+    """With no file named like an edge list, find a whole graph, or the only table that is left."""
+    rest = [file for file in found if found[file] == "other"]
+    has_nodes = any(
+        role not in ("other", "rows") and suffix(f) not in JSON | ARRAYS
+        for f, role in found.items()
+    )
     tables = [file for file in rest if suffix(file) in TABLES]
-    if tables and (needs_edges or "nodes" in found):
-        return found | {"edges": _only(tables, "the edges", f"name one with {flag('edges')}")}
-    if tables:
-        return found | {"table": _only(tables, "the nodes", "give that file's path as the graph")}
+    whole = [file for file in rest if suffix(file) in WHOLE_GRAPHS or _is_node_link(file)]
+    if whole := [file for file in whole if not (has_nodes and (tables or suffix(file) == ".xlsx"))]:
+        if len(whole) > 1:
+            raise _rivals(whole, "the graph", "give that file's path as the graph")
+        return {whole[0]: "graph"}
+    if len(tables) > 1:  # their columns will decide
+        return {}
+    if tables := tables or [file for file in rest if suffix(file) == ".mtx" and needs_edges]:
+        return {tables[0]: "edges" if needs_edges or has_nodes else "table"}
+    if foreign := [file for file in rest if suffix(file) in FOREIGN and needs_edges]:
+        raise refusal(foreign[0], suffix(foreign[0]))
     if needs_edges:
         raise InputError(
             f"{folder} has no edge list; add edges.csv, or name the file with {flag('edges')}."
-            + (f" {NO_EDGES_HINT}" if "nodes" in found else "")
+            + (f" {NO_EDGES_HINT}" if has_nodes else "")
         )
-    if "nodes" not in found:
+    if len(rest) == len(found):
         raise InputError(
             f"{folder} has no node table; add nodes.csv, or name the file with {flag('nodes')}."
         )
-    return found
+    return {}
+
+
+def _is_node_link(file: Path) -> bool:
+    """Whether JSON seems to hold a graph, to judge by its start."""
+    from d2gcn_pl.data.files.expansion import open_bytes
+
+    if suffix(file) not in JSON:
+        return False
+    with open_bytes(file) as stream:
+        return bool(re.search(rb'"(nodes|links|edges)"\s*:\s*\[\s*\{', stream.read(2**16)))
+
+
+def _is_among(file: Path, names: list[Any]) -> bool:
+    return not keys(names).isdisjoint(keys([file.name, stem(file.name)]))
+
+
+def _is_folder(path: Path) -> bool:
+    """Whether a path is a folder of files, and not one table in parts."""
+    return path.is_dir() and not (path.suffix and shards(path))
 
 
 def _holds_predictions(file: Path) -> bool:
@@ -116,12 +230,6 @@ def _holds_predictions(file: Path) -> bool:
     return file.is_file() and holds_predictions(file)
 
 
-def _only(files: list[Path], what: str, remedy: str) -> Path:
-    if len(files) > 1:
-        names = ", ".join(file.name for file in files[:8])
-        raise InputError(f"In {files[0].parent}, any of {names} could hold {what}; {remedy}.")
-    return files[0]
-
-
-def _words(file: Path) -> set[str]:
-    return set(re.findall("[a-z]+", file.name.lower()))
+def _rivals(files: list[Path], what: str, remedy: str) -> InputError:
+    names = ", ".join(file.name for file in files[:8])
+    return InputError(f"In {files[0].parent}, any of {names} could hold {what}; {remedy}.")

@@ -77,7 +77,7 @@ class Cells:
             with suppress(pa.ArrowInvalid):
                 ticks = column.cast(pa.timestamp("us", zone)).cast(pa.int64())
                 return ticks.to_numpy() / 86_400e6
-        cells = self.text(name, MISSING).to_pandas()
+        cells = pc.replace_substring(self.text(name, MISSING), " UTC", "Z").to_pandas()
         dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         if (faulty := dates.isna() & cells.notna()).any():
             self.table.refuse(name, faulty, f"is not a date written like 2024-01-31; {remedy}")

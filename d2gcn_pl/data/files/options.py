@@ -1,8 +1,10 @@
 """The ``--data.files`` options, which say how to read a user's files."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+IGNORED_FILES = "ignored_files"  # the key in Graph.schema
+NO_LABEL = "none"
 NO_EDGES_HINT = "To train on a table of nodes with no edges, use --model.stack mlp."
 
 
@@ -14,13 +16,21 @@ class FileOptions:
     header are called column_1, column_2 and so on.
 
     Args:
-        nodes: The file with the node table, relative to the graph's folder.
-        edges: The file with the edge list, relative to the graph's folder.
-        features: A file with more features: JSON lists of indices, .npy or .npz.
-        features_order: Whether row i of the feature matrix belongs to the node with id i, or to row
-            i of the node table. It is needed only if the ids are 0 to N - 1 in another order.
+        nodes: The file with the node table, relative to the graph's folder, or a list with one for
+            each type of node.
+        edges: The file with the edge list, or a list with one for each type of edge.
+        features: One or more files of further features: tables to join to the nodes, and JSON lists
+            of indices or a matrix. In an archive or a dict, the names of arrays.
+        ignore_files: Files, sheets or arrays to leave unread.
+        features_order: Whether row i of a matrix, or of a table without ids, belongs to the node
+            with id i or to row i of the node table. It is asked for where both are possible.
+        edges_layout: Whether the edges are one to a row, one to a column, or an adjacency matrix.
+            By default this is detected.
+        unlisted_ids: Whether to drop the edges and rows that name an id that the node table does
+            not list, or to add their nodes. By default they are refused.
         id_column: The node column that holds the ids.
-        label_column: The node column that holds the class, labels or number to predict.
+        label_column: The node column that holds the class, labels or number to predict, or none.
+        label_columns: Node columns of 0 and 1 that each stand for a class or a label.
         label_separator: What separates the labels of a node that has several. By default it is
             detected.
         class_values: Labels that are classes as written, though they look like a placeholder for no
@@ -52,9 +62,9 @@ class FileOptions:
             if there are no other features.
     """
 
-    nodes: str | None = None
-    edges: str | None = None
-    features: str | None = None
+    nodes: str | list[str] | None = None
+    edges: str | list[str] | None = None
+    features: str | list[str] | None = None
     features_order: Literal["id", "row"] | None = None
     id_column: str | None = None
     label_column: str | None = None
@@ -79,6 +89,20 @@ class FileOptions:
     decimal: Literal["point", "comma"] | None = None
     encoding: str = "utf-8"
     structural: bool | None = None
+    ignore_files: list[str] | None = None
+    edges_layout: Literal["rows", "columns", "matrix"] | None = None
+    unlisted_ids: Literal["drop", "add"] | None = None
+    label_columns: list[str | int] | None = None
+
+    def listed(self, option: str) -> list[str]:
+        """The value of an option that takes one name or several, as a list."""
+        value = getattr(self, option) or []
+        return [value] if isinstance(value, str) else list(value)
+
+
+def is_early(schema: dict[str, Any] | None) -> bool:
+    """Whether a model is of version 0.2 or before. It read one node table, and no other beside."""
+    return schema is not None and IGNORED_FILES not in schema
 
 
 def flag(option: str) -> str:

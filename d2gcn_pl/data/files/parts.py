@@ -1,6 +1,7 @@
 """The common result of every file reader."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.features.matrix import Matrix
@@ -16,3 +17,5 @@ class Parts:
     notes: list[str] = field(default_factory=list)
     num_splits: int = 1  # how many the source has; the node table holds only the chosen one
     directed: bool | None = None  # if the format says
+    tables: list[Table] = field(default_factory=list)  # any others, each with its role
+    unread: dict[str, Any] = field(default_factory=dict)  # the shapes of arrays with no role

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from d2gcn_pl.data.files.names import USUAL, is_unnamed, key
-from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.names import USUAL, is_unnamed, key, plain
+from d2gcn_pl.data.files.options import NO_LABEL, FileOptions, flag
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.notes import listing
 
@@ -25,8 +25,13 @@ class Table:
     columns: dict[str, pa.ChunkedArray]
     rows: Any  # each row's number as a spreadsheet shows it: a range or an array
     has_header: bool = True
-    has_semicolons: bool = False  # semicolons suggest a locale with a decimal comma
+    delimiter: str = ""  # of a text file
     notes: list[str] = field(default_factory=list)
+    titles: list[str] = field(default_factory=list)  # the header as it was written
+    role: str = "other"  # nodes, edges, features, labels, split, or a part of the split
+    directed: bool | None = None  # of edges, if the file says
+    spans: Any = None  # of edges from a matrix: the ids of its rows, or else their number
+    joined: list["Table"] = field(default_factory=list)  # where joined columns came from
 
     @classmethod
     def of(
@@ -39,7 +44,9 @@ class Table:
     ) -> Self:
         """Make a table from (header, values) pairs. A column of vectors becomes several columns."""
         columns: dict[str, pa.ChunkedArray] = {}
+        titles = []
         for place, (header, values) in enumerate(named, 1):
+            titles.append(str(header))
             for title, column in _flat(key(header) or f"unnamed_{place}", _arrow(values)):
                 if title in columns:
                     raise InputError(f"{name} has two columns called {title}; rename one.")
@@ -55,7 +62,26 @@ class Table:
             raise InputError(f"{name} has {counts}; give the same number of values for each.")
         if rows is None:
             rows = range(1, max(lengths.values(), default=0) + 1)
-        return cls(name, columns, rows, has_header, **rest)
+        return cls(name, columns, rows, has_header, titles=titles, **rest)
+
+    @classmethod
+    def of_records(cls, name: str, records: list[Any], taken: Iterable[str] = ()) -> Self:
+        """Make a table from a dict for each row. A name that is ``taken`` gets a suffix."""
+        columns = []
+        for title in dict.fromkeys(title for record in records for title in record):
+            values = [record.get(title) for record in records]
+            if not any(isinstance(value, dict) for value in values):  # such as drawing styles
+                columns.append((f"{title}_attribute" if key(title) in taken else title, values))
+        return cls.of(name, columns, range(1, len(records) + 1))
+
+    @property
+    def has_semicolons(self) -> bool:
+        """Semicolons suggest a locale with a decimal comma."""
+        return self.delimiter == ";"
+
+    def origin(self, name: str) -> "Table":
+        """The table that a column came from, with its numbers for this table's rows."""
+        return next((table for table in self.joined if name in table.columns), self)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -69,7 +95,8 @@ class Table:
                     "shorten its values, or remove it from the file."
                 )
         columns = {name: column.take(order) for name, column in self.columns.items()}
-        return replace(self, columns=columns, rows=np.asarray(self.rows)[order])
+        joined = [replace(table, rows=table.rows[order]) for table in self.joined]
+        return replace(self, columns=columns, rows=np.asarray(self.rows)[order], joined=joined)
 
     def text(self, name: str) -> pa.ChunkedArray:
         """A column as text, whatever its type."""
@@ -84,9 +111,11 @@ class Table:
     def find(self, option: str, options: FileOptions) -> str | None:
         """The column that an option names or, if it is not set, the one with a usual name."""
         if (given := getattr(options, option)) is not None:
-            return self.require(key(given), option)
+            is_none = option == "label_column" and key(given) == NO_LABEL
+            return None if is_none else self.require(key(given), option)
         for rank in USUAL[option]:
-            found = [name for name in rank.split() if name in self.columns]
+            usual = set(rank.split())
+            found = [name for name in self.columns if plain(name) in usual]
             if len(found) > 1:
                 raise InputError(
                     f"{self.name} has the columns {listing(found)}; choose one with {flag(option)}."
@@ -106,12 +135,12 @@ class Table:
 
     def refuse(self, name: str, faulty: Any, problem: str) -> NoReturn:
         """Raise an InputError about the first cell in the file that the mask ``faulty`` marks."""
-        at = np.flatnonzero(np.asarray(faulty))
-        first = int(at[np.asarray(self.rows)[at].argmin()])
+        at, origin = np.flatnonzero(np.asarray(faulty)), self.origin(name)
+        first = int(at[np.asarray(origin.rows)[at].argmin()])
         value = as_text(self.columns[name][first : first + 1])[0].as_py()
         others = f" ({len(at):,} such rows)" if len(at) > 1 else ""
         raise InputError(
-            f"{self.name}, row {self.rows[first]}, column {name}{others}: "
+            f"{origin.name}, row {origin.rows[first]}, column {name}{others}: "
             f"{repr(value[:60]) if value else 'an empty cell'} {problem}."
         )
 

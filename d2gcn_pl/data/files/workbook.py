@@ -31,9 +31,11 @@ def sheet_names(path: Path) -> list[str]:
         return list(map(key, book.sheetnames))
 
 
-def read_sheet(path: Path, role: str, options: FileOptions, ids: pa.ChunkedArray | None) -> Table:
-    """Read as text the sheet named after ``role``, or else the only one with such a table."""
-    title, rows = _cells(path, role, options)
+def read_sheet(
+    path: Path, title: str, role: str, options: FileOptions, ids: pa.ChunkedArray | None
+) -> Table:
+    """Read as text the sheet called ``title``, or else the only one with a table of this role."""
+    title, rows = _cells(path, title, role, options)
     name = f"{path.name} (sheet {title})"
     width = max(map(len, rows))
     _check_size(name, rows, width)
@@ -59,18 +61,20 @@ def _open(path: Path) -> closing[Any]:
     return closing(openpyxl.load_workbook(path, read_only=True, data_only=True))
 
 
-def _cells(path: Path, role: str, options: FileOptions) -> tuple[str, list[Row]]:
+def _cells(path: Path, wanted: str, role: str, options: FileOptions) -> tuple[str, list[Row]]:
     # The warnings are about styles, which are not read.
     with warnings.catch_warnings(action="ignore"), _open(path) as book:
-        named = [sheet for sheet in book if key(sheet.title) == role]
+        named = [sheet for sheet in book if key(sheet.title) == wanted]
         used = _read(path, named or [sheet for sheet in book if sheet.sheet_state == "visible"])
     if not used:
-        raise InputError(f"{path.name} is empty; it needs a row for each of the {role}.")
+        raise InputError(f"{path.name} is empty; it needs a row for each node or edge.")
     used = {
         title: rows for title, rows in used.items() if names_columns(rows, role, options)
     } or used
     if len(used) > 1:
-        raise InputError(f"{path.name} has the sheets {listing(used)}; call the right one {role}.")
+        raise InputError(
+            f"{path.name} has the sheets {listing(used)}; call the right one {wanted}."
+        )
     return used.popitem()
 
 

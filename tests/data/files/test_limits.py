@@ -99,7 +99,7 @@ def test_parquet_with_one_long_text_is_read(folder):
     ids = ["a", "b", "c", *map(str, range(5000))]
     notes = ["x" * 50_000, *["short"] * 5002]
     pd.DataFrame({"id": ids, "note": notes, "size": 1.5}).to_parquet(folder / "nodes.parquet")
-    assert read(folder).num_nodes == 5003
+    assert read(folder, label_column="none").num_nodes == 5003
 
 
 def write_workbook(folder, **cells):

@@ -64,7 +64,7 @@ def test_tables(tmp_path, given, message):
         ('{"a": [0.5]}', "node 'a': 0.5 is not a feature index"),
         ('{"a": [10000000000]}', "0 to 999,999"),
         ('{"a": [0, 1, 0, 0], "b": [1, 1, 0, 1]}', "vectors of values"),
-        ("[[1], [2]]", "2 rows of features for 3 nodes"),
+        ("[[1], [2]]", "2 rows for 3 nodes"),
         ('{"a": [1]', "Cannot read features.json"),
     ],
 )
@@ -93,7 +93,7 @@ def test_graphml_declares_each_node_once(tmp_path, nodes, message):
 
 def test_archives_are_never_unpickled(tmp_path):
     np.savez(tmp_path / "graph.npz", edge_index=np.array([[0], [1]], dtype=object))
-    with pytest.raises(InputError, match="Object arrays cannot be loaded"):
+    with pytest.raises(InputError, match="holds a pickle, which is never loaded"):
         read(tmp_path)
 
 
@@ -112,7 +112,7 @@ def test_indices_outside_a_sparse_matrix(tmp_path):
         ({"edges": np.ones((3, 3), int)}, r"shape \(3, 3\)"),
         ({"edge_index": [[0], [5]], "x": np.ones(2)}, "'5' is not an id"),
         ({"edge_index": [[0], [1]], "x": np.ones(2), "y": [0, 1, 0]}, "2 for id, 3 for label"),
-        ({"edge_index": [[0], [1]], "y": np.eye(2)}, "one class for each node"),
+        ({"edge_index": [[0], [1]], "y": np.eye(2) / 2}, "one value for each node"),
         ({"edge_index": [[0], [1]], "x": [1, np.inf]}, "holds inf"),
     ],
 )
