@@ -41,7 +41,7 @@ class Kinds:
         if types is None:
             return cls([""], np.broadcast_to(np.int32(0), ends.shape))
         codes = types.codes[ends[::-1]] if by == "node" else types.codes
-        return cls(types.names, np.broadcast_to(codes, ends.shape))
+        return cls([name or "untyped" for name in types.names], np.broadcast_to(codes, ends.shape))
 
 
 def fit_relations(

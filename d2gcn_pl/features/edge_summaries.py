@@ -4,7 +4,6 @@ Every listed edge is an event, so a repeated edge counts each time. In a directe
 incoming and outgoing edges are summarised apart.
 """
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +11,7 @@ from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
+import xxhash
 
 from d2gcn_pl.features.base import Block, Encoder, NumberColumn
 from d2gcn_pl.features.numbers import fit_numbers, restore_numbers
@@ -165,7 +165,7 @@ class Events:
 class SummaryEncoder(Encoder[Events]):
     """Scales the summaries as columns of numbers. One that is undefined for a node is 0 there.
 
-    The state maps the name of each feature, in order, to its scaler's state. Constant summaries
+    The state maps the name of each feature, in alphabetical order, to its scaler's state. Constant summaries
     and copies of others are left out.
     """
 
@@ -173,7 +173,7 @@ class SummaryEncoder(Encoder[Events]):
     def fit(cls, data: Events, notes: list[str]) -> Self:
         state, seen = {}, set()
         for name, values in data.summaries.items():
-            known, digest = values[~np.isnan(values)], hashlib.sha1(values.data).digest()
+            known, digest = values[~np.isnan(values)], xxhash.xxh3_128_digest(values.data)
             if digest in seen or not len(known) or np.ptp(known) <= 1e-6 * np.abs(known).max():
                 continue
             if len(state) == MAX_SUMMARIES:
@@ -182,11 +182,11 @@ class SummaryEncoder(Encoder[Events]):
             seen.add(digest)
             sample = np.r_[known[:: len(known) // _SAMPLE + 1], known.min(), known.max()]
             state[name] = fit_numbers(NumberColumn(name, sample.astype(np.float64)), notes).state
-        return cls(state)
+        return cls(dict(sorted(state.items())))
 
     def transform(self, data: Events, notes: list[str]) -> list[Block]:
         features = np.empty((len(self.state), data.num_nodes), np.float32)
-        for row, (name, scaler) in zip(features, self.state.items(), strict=True):
+        for row, (name, scaler) in zip(features, sorted(self.state.items()), strict=True):
             values = data.summaries[name]
             row[:] = np.where(np.isnan(values), 0, restore_numbers(scaler).scale(values))
         return [features.T] if self.state else []

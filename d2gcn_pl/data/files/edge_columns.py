@@ -1,129 +1,166 @@
 """Choosing and encoding the columns of an edge list, which become measures of its edges."""
 
 import re
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from d2gcn_pl.data.files.columns import TableColumn
+from d2gcn_pl.data.files.leaks import LeakFinder
 from d2gcn_pl.data.files.names import keys, natural
 from d2gcn_pl.data.files.numbers import Cells
+from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.features.base import State
+from d2gcn_pl.features.base import NumberColumn, State
+from d2gcn_pl.features.codes import Codes
 from d2gcn_pl.features.columns import LeftOut, fit_column, restore_column
 from d2gcn_pl.features.edge_summaries import MAX_SUMMARIES, Measure
 from d2gcn_pl.features.notes import listing
+from d2gcn_pl.features.time import Time
 
 MAX_SHARES = 16  # of a column's categories, the commonest
 _SAMPLE = 2**17
 _TIME = re.compile(r"(.*_)?(time|timestamp|timestep|ts|t|step|date|datetime|day|month|year|at)")
 _ID = re.compile(r"(.*[_:~])?(id|idx|index|key|no|number)")
-_LABEL = re.compile(r"(.*_)?(label|class|y|split|mask)")
-_UNIX_SECONDS = 3e8, 4.2e9  # from 1979 to 2103
+_NUMERIC = "numbers", "dates"
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """What no edge column may give away: the label column's name, and the training labels."""
+
+    label: str | None
+    leaks: LeakFinder
+    num_nodes: int
 
 
 def fit_edge_columns(
-    cells: Cells, ends: np.ndarray, categorical: set[str], notes: list[str]
-) -> list[State]:
-    """Fit an encoder to each column that describes the edges, on a sample of the rows."""
+    cells: Cells, ends: np.ndarray, edge_type: str | None, secrets: Secrets | None, notes: list[str]
+) -> Iterator[tuple[TableColumn, State]]:
+    """Yield each column that describes the edges, with an encoder's state fitted to a sample."""
     table, options = cells.table, cells.options
-    named = keys(options.categorical_columns) | categorical
-    options = replace(options, categorical_columns=sorted(named))
-    rows = np.arange(len(table))
-    if len(rows) > _SAMPLE:
-        rows = np.sort(np.random.default_rng(0).choice(len(rows), _SAMPLE, replace=False))
-    states, left_out = [], []
+    categorical = keys(options.categorical_columns) | ({edge_type} if edge_type else set())
+    options = replace(options, categorical_columns=sorted(categorical))
+    drawn = np.random.default_rng(0).choice(len(table), min(len(table), _SAMPLE), replace=False)
+    left_out = []
     for name in sorted(table.columns.keys() - keys(options.ignore_columns), key=natural):
-        sample = replace(table, columns={name: table.columns[name]}).take(rows)
-        column = TableColumn(Cells(sample, options), name)
-        if column.holds in ("numbers", "dates"):  # which the whole file may be needed to parse
-            column.numbers = TableColumn(cells, name, column.holds).numbers[rows]
-        reason = _reason_to_leave_out(column, ends[:, rows], len(table), name in named)
-        if not reason and LeftOut.owns(state := fit_column(column, notes).state):
-            reason = state["reason"]
-        if reason:
-            left_out.append(f"{name} ({reason})")
+        column, rows = TableColumn(Cells(table, options), name), np.sort(drawn)
+        if column.holds in _NUMERIC and len(column.known_numbers):
+            rows = np.union1d(rows, [np.nanargmin(column.numbers), np.nanargmax(column.numbers)])
+        part = replace(table, columns={name: table.columns[name]}).take(rows)
+        sample = TableColumn(Cells(part, options), name, column.holds)
+        if column.holds in _NUMERIC:  # a part of the file may not show the decimal mark
+            sample.numbers = column.numbers[rows]
+        reason = _lack_of_content(sample)
+        if not reason and name not in categorical | keys(options.keep_columns):
+            reason = _identifies(sample, ends[:, rows], len(table)) or _leaks(column, ends, secrets)
+            reason = reason and f"{reason}; {flag('keep_columns')} keeps it"
+        state = (LeftOut.because(reason) if reason else fit_column(sample, notes)).state
+        if LeftOut.owns(state):
+            left_out.append(f"{name} ({state['reason']})")
         else:
-            states.append({"name": name, "reads": column.holds, **state, **_uses(column, state)})
+            yield column, {"name": name, "reads": column.holds, **state, **_uses(sample, state)}
     if left_out:
         notes.append(f"{table.name}: made no features of {listing(left_out)}.")
-    return states
 
 
-def _reason_to_leave_out(column: TableColumn, ends: np.ndarray, total: int, is_named: bool) -> str:
-    if column.holds == "no name":
-        return "no name"
-    values = column.numbers if column.holds in ("numbers", "dates") else None
-    codes = pc.rank(column.text, tiebreaker="dense").to_numpy() if values is None else values
-    distinct, codes = np.unique(codes, return_inverse=True)
-    if len(distinct) < 2:
-        return "constant"
-    if is_named or column.holds == "dates" or _TIME.fullmatch(column.name):
-        return ""
-    if _LABEL.fullmatch(column.name):
-        return "may give the labels away"
-    if values is None and 2 * len(distinct) > len(codes):
-        return "unique text"
-    if values is not None and (np.nan_to_num(values) % 1).any():
-        return ""
-    is_counter = values is not None and len(distinct) == len(codes) and np.ptp(values) < total
-    if is_counter or _ID.fullmatch(column.name):
-        return "an id"
-    for nodes in ends.astype(np.int64):
-        count = len(np.unique(nodes))
-        if len(distinct) == count == len(np.unique(nodes << 32 | codes)) < len(codes):
-            return "a node's id"
-    return ""
-
-
-def _uses(column: TableColumn, state: State) -> State:
-    """Which of an encoder's features become measures, and what the unscaled values are."""
-    blocks = [sp.csc_array(block) for block in restore_column(state).transform(column, [])]
-    features = sp.hstack(blocks, format="csc")
-    commonest = np.argsort(-np.diff(features.indptr), kind="stable")[:MAX_SHARES]
-    if column.holds not in ("numbers", "dates"):
-        return {"features": sorted(commonest.tolist()), "values": "categories"}
-    known, (earliest, latest) = column.known_numbers, _UNIX_SECONDS
-    is_unix = any(
-        earliest < known.min() / unit and known.max() / unit < latest for unit in (1, 1e3)
-    )
-    values = "amounts"
-    if column.holds == "dates" or is_unix or _TIME.fullmatch(column.name):
-        values = "times"
-    elif np.isin(known, (0, 1)).all():
-        values = "categories"
-    return {"features": sorted({0, *commonest.tolist()}), "values": values}
-
-
-def read_measures(
-    cells: Cells, states: list[State], rows: np.ndarray | slice, notes: list[str]
-) -> list[Measure]:
-    """Encode the ``rows`` of the columns that ``states`` describe."""
+def restore_edge_columns(cells: Cells, states: list[State]) -> Iterator[tuple[TableColumn, State]]:
+    """Yield the columns that :func:`fit_edge_columns` chose in training, each with its state."""
     if absent := [state["name"] for state in states if state["name"] not in cells.table.columns]:
         raise InputError(
             f"{cells.table.name} lacks the columns {listing(absent)}, which the model was trained "
             "with; add them, or train again without them."
         )
-    measures = []
-    for state in states[:MAX_SUMMARIES]:
-        name, kind = state["name"], state["values"]
-        column = TableColumn(cells, name, state["reads"])
-        features = [
-            (block, place)
-            for block in restore_column(state).transform(column, notes)
-            for place in range(block.shape[1])
-        ]
-        for number in state["features"]:
-            block, place = features[number]
-            values = (block[:, [place]].toarray() if sp.issparse(block) else block[:, [place]])[
-                rows, 0
-            ]
-            if number or kind == "categories":
-                measures.append(Measure(f"{name} {number}", values))
-            else:
-                raw = column.numbers[rows]
-                values[np.isnan(raw)] = np.nan
-                measures.append(Measure(name, values, True, **{kind: raw}))
-    return measures
+    return ((TableColumn(cells, state["name"], state["reads"]), state) for state in states)
+
+
+def measures_of(
+    column: TableColumn, state: State, rows: np.ndarray | slice, notes: list[str]
+) -> Iterator[Measure]:
+    """Encode the ``rows`` of a column."""
+    encoder, kind = restore_column(state), state["values"]
+    names, blocks = encoder.feature_names(state["name"]), encoder.transform(column, notes)
+    features = [(block, place) for block in blocks for place in range(block.shape[1])]
+    for number in state["features"]:
+        block, place = features[number]
+        values = (block[:, [place]].toarray() if sp.issparse(block) else block[:, [place]])[rows, 0]
+        if number or not kind:
+            yield Measure(names[number], values)
+        else:
+            raw = column.numbers[rows]
+            values[np.isnan(raw)] = np.nan
+            yield Measure(names[number], values, True, **{kind: raw})
+
+
+def _as_numbers(column: TableColumn) -> np.ndarray:
+    """The column's numbers, or else a number for each distinct text. NaN is missing."""
+    if column.holds in _NUMERIC:
+        return column.numbers
+    distinct = column.text.drop_null().unique().sort()
+    return pc.index_in(column.text, distinct).to_numpy().astype(np.float64)
+
+
+def _lack_of_content(sample: TableColumn) -> str | None:
+    if sample.holds == "no name":
+        return "no name"
+    count = len(np.unique(_as_numbers(sample)))
+    if count < 2:
+        return "constant"
+    is_free_text = sample.holds == "text" and not sample.is_categorical and not sample.is_text
+    return "unique text" if is_free_text and 2 * count > len(sample.text) else None
+
+
+def _identifies(sample: TableColumn, ends: np.ndarray, total: int) -> str | None:
+    """Whether a column numbers the edges, or one of their ends."""
+    if sample.holds != "text" and (
+        sample.holds != "numbers" or not sample.is_whole or _TIME.fullmatch(sample.name)
+    ):
+        return None
+    distinct, codes = np.unique(_as_numbers(sample), return_inverse=True)
+    is_counter = len(distinct) == len(codes) and np.ptp(distinct) < total
+    if is_counter or _ID.fullmatch(sample.name):
+        return "an id"
+    for nodes in ends.astype(np.int64):
+        if len(distinct) == len(np.unique(nodes)) == len(np.unique(nodes << 32 | codes)):
+            return "a node's id" if len(distinct) < len(codes) else None
+    return None
+
+
+def _leaks(column: TableColumn, ends: np.ndarray, secrets: Secrets | None) -> str | None:
+    """Whether a column is named as a label, copies one end's, or flags the edges of one class."""
+    names = (
+        f"label|split|{re.escape(secrets.label)}" if secrets and secrets.label else "label|split"
+    )
+    if re.fullmatch(rf"((source|src|from|target|dst|to)_)?({names})(_[xy12])?", column.name):
+        return "named as the label or the split"
+    if secrets is None or column.holds not in ("numbers", "text"):
+        return None
+    values = _as_numbers(column)
+    most = np.full((2, secrets.num_nodes), np.nan)
+    for row, nodes in zip(most, ends, strict=True):
+        np.fmax.at(row, nodes, values)
+    of_nodes = [
+        row for row, nodes in zip(most, ends, strict=True) if not (values < row[nodes]).any()
+    ]
+    if ((values == 0) | (values == 1)).all():
+        of_nodes.append(np.fmax(*most))
+    columns = (NumberColumn(column.where, each) for each in of_nodes)
+    return "gives the label away" if any(map(secrets.leaks.gives_label_away, columns)) else None
+
+
+def _uses(sample: TableColumn, state: State) -> State:
+    """Which of an encoder's features become measures, and what the unscaled values are."""
+    blocks = map(sp.csc_array, restore_column(state).transform(sample, []))
+    filled = np.concatenate([np.diff(block.indptr) for block in blocks])
+    order = np.argsort(-filled, kind="stable")
+    if sample.holds not in _NUMERIC or np.isin(sample.known_numbers, (0, 1)).all():
+        most = MAX_SUMMARIES // 2 if sample.holds == "vectors" else MAX_SHARES
+        return {"features": sorted(order[:most].tolist()), "values": None}
+    is_time = sample.holds == "dates" or Time.owns(state) or _TIME.fullmatch(sample.name)
+    if Codes.owns(state):  # a few values may be categories, but many have no shares worth having
+        order = order[: 0 if is_time else MAX_SHARES]
+        order = order[2 * MAX_SHARES * filled[order] >= len(sample.numbers)]
+    return {"features": sorted({0, *order.tolist()}), "values": "times" if is_time else "amounts"}

@@ -10,7 +10,12 @@ import pyarrow.compute as pc
 import torch
 
 from d2gcn_pl.data.direction import has_mirror, is_directed, is_lopsided
-from d2gcn_pl.data.files.edge_columns import fit_edge_columns, read_measures
+from d2gcn_pl.data.files.edge_columns import (
+    Secrets,
+    fit_edge_columns,
+    measures_of,
+    restore_edge_columns,
+)
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.files.types import find_target_nodes as find_target_nodes
@@ -18,12 +23,14 @@ from d2gcn_pl.data.files.types import node_type_column, read_types, type_column
 from d2gcn_pl.data.files.weights import read_weights, weighted_adjacency
 from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.relations import RELATIONS, Kinds, fit_relations, relation_masks
+from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.base import Block, State
 from d2gcn_pl.features.edge_summaries import Events, Measure, SummaryEncoder
 from d2gcn_pl.features.notes import listing
 from d2gcn_pl.graph import DIRECTED, Adjacency
 
 SUMMARIES = "edge_summaries"  # the key in Graph.schema under which Links.blocks' features are named
+_FEW_REPEATS = 10
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,21 @@ class EdgeList:
     table: Table
     weight: str | None
     directed: bool | None
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """What reading the edges needs to know of the nodes.
+
+    Attributes:
+        type_column: the name of their column of types, if there is one.
+        id_orders: for each way to sort the user's ids, a sort key for each node.
+    """
+
+    cells: Cells
+    type_column: str | None
+    id_orders: Iterable[np.ndarray]
+    secrets: Secrets | None = None
 
 
 @dataclass(frozen=True)
@@ -73,9 +95,9 @@ def read_links(
         edges = replace(edges, weight=None)
     else:
         adjacency, state = weighted_adjacency(edges.ends, num_nodes, weight, schema, notes)
-    node_type = schema.get("node_type") if schema else node_type_column(nodes, id_name)
-    id_orders = _id_orders(nodes.table.columns[id_name])
-    links = describe_links(adjacency, edges, weight, nodes, node_type, id_orders, reading, notes)
+    node_type = None if schema else node_type_column(nodes)
+    known = Nodes(nodes, node_type, _id_orders(nodes.table.columns[id_name]))
+    links = describe_links(adjacency, edges, weight, known, reading, notes)
     edges.table.columns.clear()
     return replace(links, state=state | links.state)
 
@@ -84,9 +106,7 @@ def describe_links(
     adjacency: Adjacency,
     edges: EdgeList,
     weight: np.ndarray | None,
-    nodes: Cells,
-    node_type: str | None,
-    id_orders: Iterable[np.ndarray],
+    nodes: Nodes,
     reading: Reading,
     notes: list[str],
 ) -> Links:
@@ -94,46 +114,41 @@ def describe_links(
 
     The state has no keys for a plain undirected graph, and a schema without them reads as one.
     """
-    schema, cells = reading.schema, Cells(edges.table, nodes.options)
+    schema, cells = reading.schema, Cells(edges.table, nodes.cells.options)
     rows = _counted_rows(edges.ends, weight, notes)
-    ends, num_pairs = edges.ends[:, rows], len(adjacency.indices) // 2
-    state = _fit_columns(edges, cells, notes) if schema is None else dict(schema)
-    state["node_type"] = node_type
-    measures = read_measures(cells, state.get("edge_columns", []), rows, notes)
+    ends, pairs = edges.ends[:, rows], len(adjacency.indices) // 2
+    state, measures = _read_columns(edges, cells, rows, nodes.secrets, schema, notes)
     values = [measure.values for measure in measures]
-    directed, reason = is_directed(ends, num_pairs, values, id_orders, edges.directed, reading)
+    directed, reason = is_directed(ends, pairs, values, nodes.id_orders, edges.directed, reading)
     state[DIRECTED] = directed
     if edges.ends.size:
-        notes += _direction_notes(directed, reason, edges.ends.shape[1], num_pairs)
-    if repeats := ends.shape[1] - num_pairs:
+        notes += _direction_notes(directed, reason, edges.ends.shape[1], pairs)
+    if repeats := ends.shape[1] - pairs:
         notes.append(f"Merged {repeats:,} edges that repeat or reverse another.")
         if weight is not None:
             notes[-1] += " Repeated weights are summed, and the heavier direction is kept."
 
-    node_types = read_types(nodes, node_type) if node_type else None
-    kinds = Kinds.of(ends, node_types, "node")
-    if edge_type := state.get("edge_type"):
-        types = read_types(cells, edge_type)
+    state["node_type"] = nodes.type_column if schema is None else schema.get("node_type")
+    node_types = read_types(nodes.cells, state["node_type"]) if state["node_type"] else None
+    if state.get("edge_type"):
+        types = read_types(cells, state["edge_type"])
         kinds = Kinds.of(ends, replace(types, codes=types.codes[rows]), "edge")
-    if schema is None and num_pairs and (directed or len(kinds.names) > 1):
+    else:
+        kinds = Kinds.of(ends, node_types, "node")
+    if schema is None and pairs and (directed or len(kinds.names) > 1):
         state[RELATIONS] = fit_relations(kinds, ends, node_types, directed)
     if relations := state.get(RELATIONS):
         masks = relation_masks(kinds, ends, adjacency.num_nodes, relations, notes)
         adjacency = replace(adjacency, relations=masks)
 
+    if schema is None:
+        summarises = measures or (directed and (repeats >= _FEW_REPEATS or is_lopsided(ends)))
+    else:
+        summarises = SUMMARIES in schema
     blocks = []
-    if state.get(SUMMARIES) if schema is not None else measures or (directed and is_lopsided(ends)):
-        if weight is not None:
-            amounts = weight[rows] / state.setdefault("weight_mean", float(weight[rows].mean()))
-            measures.append(Measure("weight", np.log(amounts), True, amounts))
-        events = _events(ends, adjacency, directed, measures)
-        if schema is None:
-            state[SUMMARIES] = SummaryEncoder.fit(events, notes).state
-        blocks = SummaryEncoder(state[SUMMARIES]).transform(events, notes)
-        described = ["counts", *(column["name"] for column in state.get("edge_columns", ()))]
-        notes.append(
-            f"{len(state[SUMMARIES])} features summarise each node's edges: {listing(described)}."
-        )
+    if summarises:
+        events = Events(ends, adjacency, directed, measures)
+        blocks = _summarise(events, None if weight is None else weight[rows], state, notes)
     state = {key: value for key, value in state.items() if value}
     return Links(adjacency, state, relations["names"] if relations else [], blocks)
 
@@ -151,13 +166,30 @@ def _counted_rows(
     return slice(None) if kept.all() else kept
 
 
-def _fit_columns(edges: EdgeList, cells: Cells, notes: list[str]) -> State:
-    edge_type = type_column(cells, "edge")
-    columns = {name: values for name, values in cells.table.columns.items() if name != edges.weight}
-    cells = replace(cells, table=replace(cells.table, columns=columns))
-    states = fit_edge_columns(cells, edges.ends, {edge_type} if edge_type else set(), notes)
-    is_used = any(state["name"] == edge_type for state in states)
-    return {"edge_columns": states, "edge_type": edge_type if is_used else None}
+def _read_columns(
+    edges: EdgeList,
+    cells: Cells,
+    rows: np.ndarray | slice,
+    secrets: Secrets | None,
+    schema: State | None,
+    notes: list[str],
+) -> tuple[State, list[Measure]]:
+    """Return the schema's keys so far, and the measures of the ``rows``."""
+    if schema is None:
+        edge_type = type_column(cells, "edge")
+        rest = {name: each for name, each in cells.table.columns.items() if name != edges.weight}
+        cells = replace(cells, table=replace(cells.table, columns=rest))
+        columns = fit_edge_columns(cells, edges.ends, edge_type, secrets, notes)
+    else:
+        columns = restore_edge_columns(cells, schema.get("edge_columns", []))
+    states, measures = {}, []
+    for column, state in columns:
+        states[column.name] = state
+        measures += measures_of(column, state, rows, notes)
+    if schema is not None:
+        return dict(schema), measures
+    edge_type = edge_type if edge_type in states else None
+    return {"edge_columns": list(states.values()), "edge_type": edge_type}, measures
 
 
 def _direction_notes(directed: bool, reason: str, rows: int, pairs: int) -> list[str]:
@@ -171,15 +203,30 @@ def _direction_notes(directed: bool, reason: str, rows: int, pairs: int) -> list
     return notes
 
 
-def _events(
-    ends: np.ndarray, adjacency: Adjacency, directed: bool, measures: list[Measure]
-) -> Events:
-    """An undirected edge that is listed in both directions is one event."""
-    if not directed:
-        mirrored = has_mirror(ends, [measure.values for measure in measures])
-        once = ~mirrored | (ends[0] < ends[1])
-        ends, measures = ends[:, once], [measure.take(once) for measure in measures]
-    return Events(ends, adjacency, directed, measures)
+def _summarise(
+    events: Events, weight: np.ndarray | None, state: State, notes: list[str]
+) -> list[Block]:
+    """Make features of the events, and fit what ``state`` lacks of their encoder."""
+    if weight is None and "weight_mean" in state:
+        raise InputError("The model was trained with edge weights, and this graph has none.")
+    if not events.directed:  # an edge that is listed both ways is one event
+        ends = events.ends
+        once = (ends[0] < ends[1]) | ~has_mirror(ends, [each.values for each in events.measures])
+        measures = [measure.take(once) for measure in events.measures]
+        events = replace(events, ends=ends[:, once], measures=measures)
+        weight = None if weight is None else weight[once]
+    if weight is not None and SUMMARIES not in state:
+        state["weight_mean"] = float(weight.mean())
+    if weight is not None and "weight_mean" in state:
+        amounts = weight / state["weight_mean"]
+        measures = [*events.measures, Measure("weight", np.log(amounts), True, amounts)]
+        events = replace(events, measures=measures)
+    if SUMMARIES not in state:
+        state[SUMMARIES] = SummaryEncoder.fit(events, notes).state
+    if count := len(state[SUMMARIES]):
+        described = ["counts", *(column["name"] for column in state.get("edge_columns", ()))]
+        notes.append(f"{count} features summarise each node's edges: {listing(described)}.")
+    return SummaryEncoder(state[SUMMARIES]).transform(events, notes)
 
 
 def _id_orders(ids: pa.ChunkedArray) -> Iterator[np.ndarray]:

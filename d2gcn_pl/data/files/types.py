@@ -45,7 +45,7 @@ def read_types(cells: Cells, name: str) -> Types:
     return Types(names.to_pylist(), pc.index_in(text, names).to_numpy())
 
 
-def node_type_column(nodes: Cells, id_name: str) -> str | None:
+def node_type_column(nodes: Cells) -> str | None:
     """The column of the nodes' types, unless it may hold the labels or give them away."""
     options, name = nodes.options, type_column(nodes, "node")
     label = nodes.table.find("label_column", options)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Data, Dataset, HeteroData
 
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING, scale_weights
-from d2gcn_pl.data.files.links import EdgeList, Links, describe_links, find_target_nodes
+from d2gcn_pl.data.files.links import EdgeList, Links, Nodes, describe_links, find_target_nodes
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions
 from d2gcn_pl.data.files.table import Table
@@ -110,10 +110,9 @@ def _read_links(contents: Contents, nodes: Cells, reading: Reading, notes: list[
     table = Table.of("The graph's edges", columns.items(), range(edge_index.shape[1]))
     name = None if given is None else WEIGHT
     edges = EdgeList(edge_index.int().numpy(), table, name, contents.directed)
-    node_type = _NODE_TYPE if nodes.table.columns else None
-    node_type = node_type if schema is None else schema.get("node_type")
-    weight, orders = None if given is None else given.numpy(), [np.arange(contents.num_nodes)]
-    links = describe_links(adjacency, edges, weight, nodes, node_type, orders, reading, notes)
+    known = Nodes(nodes, next(iter(nodes.table.columns), None), [np.arange(contents.num_nodes)])
+    weight = None if given is None else given.numpy()
+    links = describe_links(adjacency, edges, weight, known, reading, notes)
     if given is None:
         links.state.pop(WEIGHT_SCALING, None)
     return replace(links, state=state | links.state)

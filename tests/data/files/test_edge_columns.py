@@ -1,0 +1,89 @@
+"""Which edge columns become features, and that a node's features depend on its surroundings."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from d2gcn_pl.data.files import edge_columns
+from tests.data.files.sample import read_object
+
+COUNT = 300
+NODES = pd.DataFrame({"id": range(60), "label": ["a", "b", "b"] * 20, "size": 1.5})
+
+
+def payments():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "source": rng.integers(30, size=COUNT),
+            "target": rng.integers(30, size=COUNT),
+            "amount": np.where(rng.random(COUNT) < 0.1, np.nan, rng.lognormal(3, 2, COUNT)),
+            "channel": rng.choice(["card", "wire"], COUNT),
+            "sent": pd.Timestamp("2024") + pd.to_timedelta(rng.integers(999, size=COUNT), "h"),
+        }
+    )
+
+
+def used(graph):
+    return [state["name"] for state in graph.schema.get("edge_columns", ())]
+
+
+def test_each_kind_of_column_has_its_summaries():
+    edges = payments()
+    graph = read_object((NODES, edges))
+    names = list(graph.schema["edge_summaries"])
+    wanted = ["total amount", "mean sent: hour (sine)", "shortest gap in sent", "reciprocity"]
+    assert {f"{name} of outgoing edges" for name in wanted} <= set(names)
+    shares = (edges.channel == "wire")[edges.source != edges.target].groupby(edges.target).mean()
+    feature = graph.x[:30, names.index("mean channel = wire of incoming edges") - len(names)]
+    assert np.corrcoef(feature, shares)[0, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("row", lambda edges: np.arange(COUNT) + 7),
+        ("payment_id", lambda edges: np.arange(COUNT) ** 2),
+        ("memo", lambda edges: [f"paid for thing {i}" for i in range(COUNT)]),
+        ("payer", lambda edges: edges.source * 3 + 1000),
+        ("payee", lambda edges: "user " + edges.target.astype(str)),
+        ("source_label", lambda edges: edges.source % 3 == 0),
+        ("currency", lambda edges: "EUR"),
+    ],
+)
+def test_columns_that_say_nothing_of_the_edges_are_left_out(name, make):
+    graph = read_object((NODES, payments().assign(**{name: make})))
+    assert torch.equal(graph.x, read_object((NODES, payments())).x)
+    assert f"made no features of {name} (" in " ".join(graph.notes)
+
+
+def test_a_counter_that_is_called_a_time_is_one():
+    graph = read_object((NODES, payments().assign(step=range(COUNT))), ignore_columns=["sent"])
+    assert used(graph) == ["amount", "channel", "step"]
+
+
+def test_encoders_that_saw_a_sample_take_every_row(monkeypatch):
+    monkeypatch.setattr(edge_columns, "_SAMPLE", 20)
+    edges = payments().assign(flag=[0, 1] * 149 + [5, 0])
+    assert "greatest flag of incoming edges" in read_object((NODES, edges)).schema["edge_summaries"]
+
+
+def test_neither_the_order_of_rows_nor_distant_edges_change_a_node():
+    edges = payments()
+    trained = read_object((NODES, edges))
+    schema = json.loads(json.dumps(trained.schema, allow_nan=False, sort_keys=True))
+    distant = edges.assign(source=edges.source + 30, target=edges.target + 30, amount=1e9)
+    graph = read_object((NODES, pd.concat([distant, edges[::-1]])), schema)
+    torch.testing.assert_close(graph.x[:30], trained.x[:30])
+    assert torch.equal(read_object((NODES, edges[:0]), schema).x[30:], trained.x[30:])
+
+
+def test_an_undirected_edge_counts_once_however_it_is_listed():
+    edges = payments().query("source < target").drop_duplicates(["source", "target"])
+    mirrored = pd.concat([edges, edges.rename(columns={"source": "target", "target": "source"})])
+    once = read_object((NODES, edges))
+    assert not read_object((NODES, mirrored)).directed
+    torch.testing.assert_close(read_object((NODES, mirrored), once.schema).x, once.x)
