@@ -19,6 +19,7 @@ from d2gcn_pl.features.triangles import count_triangles
 from d2gcn_pl.graph import Adjacency
 
 MAX_SUMMARIES = 256
+BANDS = 8
 _MAX_DETAILED = 8  # with more measures than this, each has only its mean
 _SAMPLE = 2**16
 Named = Iterator[tuple[str, np.ndarray]]
@@ -33,6 +34,7 @@ class Measure:
         is_detailed: whether to summarise their spread as well as their mean.
         amounts: the unscaled values, if their sum means something.
         times: the unscaled values, if they are times.
+        cuts: the amounts that divided those in training into ``BANDS`` equal parts.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Measure:
     is_detailed: bool = False
     amounts: np.ndarray | None = None
     times: np.ndarray | None = None
+    cuts: list[float] | None = None
 
     def take(self, edges: np.ndarray) -> Self:
         arrays = {key: value for key, value in vars(self).items() if isinstance(value, np.ndarray)}
@@ -72,6 +75,12 @@ class _Groups:
         with np.errstate(invalid="ignore"):
             which.at(result, self.nodes, self.values)
         return result
+
+    def surpluses(self, cuts: list[float]) -> np.ndarray:
+        """``[BANDS, N]``: the count in each band, less an even share, over the root of the total."""
+        cells = np.searchsorted(cuts, self.values) * self.num_nodes + self.nodes
+        counts = np.bincount(cells, minlength=BANDS * self.num_nodes).reshape(BANDS, -1)
+        return (counts - self.count / BANDS) / np.sqrt(np.maximum(self.count, 1))
 
     def gaps(self) -> "_Groups":
         """The differences between each node's successive values."""
@@ -153,6 +162,10 @@ class Events:
             if measure.amounts is not None:
                 amounts = self._groups(own, measure.amounts)
                 yield f"total {name}", np.arcsinh(amounts.sum(amounts.values))
+                for band, surplus in enumerate(
+                    amounts.surpluses(measure.cuts) if measure.cuts else ()
+                ):
+                    yield f"surplus in octile {band + 1} of {name}", surplus
             if measure.times is not None:
                 yield f"span in {name}", np.sqrt(most - least)
                 gaps = self._groups(own, measure.times).gaps()
@@ -165,8 +178,8 @@ class Events:
 class SummaryEncoder(Encoder[Events]):
     """Scales the summaries as columns of numbers. One that is undefined for a node is 0 there.
 
-    The state maps the name of each feature, in alphabetical order, to its scaler's state. Constant summaries
-    and copies of others are left out.
+    The state maps the name of each feature, in alphabetical order, to its scaler's state.
+    Constant summaries and copies of others are left out.
     """
 
     @classmethod

@@ -11,6 +11,7 @@ from d2gcn_pl.features.edge_summaries import MAX_SUMMARIES, Events, Measure, Sum
 from d2gcn_pl.graph import Adjacency
 
 NODES = 12
+CUTS = [-1.2, -0.7, -0.3, 0, 0.3, 0.7, 1.2]
 
 
 def random_ends(rng, count, num_nodes=NODES):
@@ -36,6 +37,10 @@ def by_pandas(frame):
         "mean repeats": np.log(repeats.mean()),
         "most repeats": np.log(repeats.max()),
         "total v": np.arcsinh(own.v.sum()),
+        "surplus in octile 5 of v": (
+            frame.v.between(0, 0.3).groupby(frame.own).sum() - own.v.count() / 8
+        )
+        / own.v.count().clip(1) ** 0.5,
     }
     measured = {
         "mean v": own.v.mean(),
@@ -62,7 +67,7 @@ def test_summaries_agree_with_pandas(seed, count, directed):
         random_ends(rng, count),
         np.where(rng.random(count) < 0.1, np.nan, rng.normal(size=count)),
     )
-    found = events(ends, directed, [Measure("v", v, True, v, v)]).summaries
+    found = events(ends, directed, [Measure("v", v, True, v, v, CUTS)]).summaries
     outgoing, incoming = (
         pd.DataFrame({"own": a, "other": b, "v": v}) for a, b in (ends, ends[::-1])
     )

@@ -17,7 +17,7 @@ from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.base import NumberColumn, State
 from d2gcn_pl.features.codes import Codes
 from d2gcn_pl.features.columns import LeftOut, fit_column, restore_column
-from d2gcn_pl.features.edge_summaries import MAX_SUMMARIES, Measure
+from d2gcn_pl.features.edge_summaries import BANDS, MAX_SUMMARIES, Measure
 from d2gcn_pl.features.notes import listing
 from d2gcn_pl.features.time import Time
 
@@ -92,7 +92,7 @@ def measures_of(
         else:
             raw = column.numbers[rows]
             values[np.isnan(raw)] = np.nan
-            yield Measure(names[number], values, True, **{kind: raw})
+            yield Measure(names[number], values, True, cuts=state.get("cuts"), **{kind: raw})
 
 
 def _as_numbers(column: TableColumn) -> np.ndarray:
@@ -163,4 +163,7 @@ def _uses(sample: TableColumn, state: State) -> State:
     if Codes.owns(state):  # a few values may be categories, but many have no shares worth having
         order = order[: 0 if is_time else MAX_SHARES]
         order = order[2 * MAX_SHARES * filled[order] >= len(sample.numbers)]
-    return {"features": sorted({0, *order.tolist()}), "values": "times" if is_time else "amounts"}
+    uses = {"features": sorted({0, *order.tolist()}), "values": "times" if is_time else "amounts"}
+    if is_time or len(np.unique(sample.known_numbers)) <= 2 * MAX_SHARES:
+        return uses
+    return uses | {"cuts": np.quantile(sample.known_numbers, np.arange(1, BANDS) / BANDS).tolist()}

@@ -9,7 +9,7 @@ from scipy.stats import kurtosis, spearmanr
 from torch_geometric.data import Data
 
 from d2gcn_pl import D2GCNModule, GraphDataModule
-from d2gcn_pl.data import pyg as pyg_reader
+from d2gcn_pl.data.pyg import objects as pyg_reader
 from d2gcn_pl.data.sources import Source, load_graph
 
 N = 600
@@ -112,7 +112,7 @@ def test_a_model_reads_pyg_weights_as_in_training():
 
 def test_a_run_on_uncompressed_weights_resumes_on_them(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:  # which stands in for version 0.2
-        patch.setattr(pyg_reader, "_with_scaled_weights", lambda graph, schema: graph)
+        patch.setattr(pyg_reader, "scale_weights", lambda adjacency, *_: (adjacency, None))
         (first := trainer()).fit(D2GCNModule(), datamodule=GraphDataModule(pyg(LOGNORMAL)))
     first.save_checkpoint(tmp_path / "last.ckpt")
     data = GraphDataModule(pyg(LOGNORMAL))
