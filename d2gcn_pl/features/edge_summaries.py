@@ -77,7 +77,7 @@ class _Groups:
         return result
 
     def surpluses(self, cuts: list[float]) -> np.ndarray:
-        """``[BANDS, N]``: the count in each band, less an even share, over the root of the total."""
+        """``[BANDS, N]``: each band's count less an even share, over the root of the total."""
         cells = np.searchsorted(cuts, self.values) * self.num_nodes + self.nodes
         counts = np.bincount(cells, minlength=BANDS * self.num_nodes).reshape(BANDS, -1)
         return (counts - self.count / BANDS) / np.sqrt(np.maximum(self.count, 1))

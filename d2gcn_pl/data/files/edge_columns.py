@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pyarrow.compute as pc
@@ -93,6 +94,16 @@ def measures_of(
             raw = column.numbers[rows]
             values[np.isnan(raw)] = np.nan
             yield Measure(names[number], values, True, cuts=state.get("cuts"), **{kind: raw})
+
+
+def by_type(measures: list[Measure], types: list[Measure]) -> list[Measure]:
+    """Each amount among the edges of each type, unless there would be many."""
+    amounts = [measure for measure in measures if measure.amounts is not None]
+    return [
+        Measure(f"{amount.name} where {kind.name}", np.where(kind.values, amount.values, np.nan))
+        for amount, kind in product(amounts, types)
+        if len(amounts) * len(types) <= MAX_SHARES
+    ]
 
 
 def _as_numbers(column: TableColumn) -> np.ndarray:

@@ -12,6 +12,7 @@ import torch
 from d2gcn_pl.data.direction import has_mirror, is_directed, is_lopsided
 from d2gcn_pl.data.files.edge_columns import (
     Secrets,
+    by_type,
     fit_edge_columns,
     measures_of,
     restore_edge_columns,
@@ -181,11 +182,14 @@ def _read_columns(
         cells = replace(cells, table=replace(cells.table, columns=rest))
         columns = fit_edge_columns(cells, edges.ends, edge_type, secrets, notes)
     else:
+        edge_type = schema.get("edge_type")
         columns = restore_edge_columns(cells, schema.get("edge_columns", []))
-    states, measures = {}, []
+    states, made = {}, {}
     for column, state in columns:
         states[column.name] = state
-        measures += measures_of(column, state, rows, notes)
+        made[column.name] = list(measures_of(column, state, rows, notes))
+    measures = [measure for each in made.values() for measure in each]
+    measures += by_type(measures, made.get(edge_type or "", []))
     if schema is not None:
         return dict(schema), measures
     edge_type = edge_type if edge_type in states else None

@@ -42,6 +42,15 @@ def test_each_kind_of_column_has_its_summaries():
     assert np.corrcoef(feature, shares)[0, 1] == pytest.approx(1)
 
 
+def test_amounts_are_averaged_for_each_type():
+    edges = payments().assign(amount=np.linspace(1, 2, COUNT)).query("source != target")
+    graph = read_object((NODES, edges), edge_type_column="channel")
+    names = list(graph.schema["edge_summaries"])
+    place = names.index("mean amount where channel = wire of outgoing edges") - len(names)
+    means = edges.query("channel == 'wire'").groupby("source").amount.mean()
+    assert np.corrcoef(graph.x[means.index, place], means)[0, 1] == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     ("name", "make"),
     [
