@@ -222,7 +222,7 @@ class ModelSettings:
         return bool(self.in_channels and self.out_channels and knows_relations)
 
     def sized_for(self, graph: Graph | None) -> Self:
-        """These settings with the sizes and ``ARCHITECTURE`` for ``graph``, or residual for None."""
+        """These settings with the sizes and the ``ARCHITECTURE`` that suit ``graph``, if any."""
         stack = self._stack_for(graph)
         chosen = {name: _D2GCN[name] for name in _SMOOTHING}
         chosen |= {"stack": stack, "label_inputs": stack == "relational", "num_relations": 1}
