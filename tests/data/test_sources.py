@@ -181,3 +181,12 @@ def test_settings_that_the_graph_ignores_are_reported(tmp_path, caplog):
 def test_file_settings_are_reported_for_a_named_set(real_data, caplog):
     load_graph(Source("Cora", str(real_data), files=FileOptions(encoding="cp1252")))
     assert "no effect on Cora: data.files.encoding." in caplog.text
+
+
+def test_a_task_or_direction_that_cannot_apply_is_reported(caplog):
+    graph = load_graph(Source("synthetic", task="regression", directed=True))
+    assert (graph.task, graph.relations) == ("regression", ["in", "out"])
+    assert load_graph(Source(graph, directed=False)).directed
+    assert "data.directed has no effect" in caplog.text
+    with pytest.raises(InputError, match="the graph's task is regression"):
+        load_graph(Source(graph, task="classes"))

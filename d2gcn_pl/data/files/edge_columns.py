@@ -159,7 +159,8 @@ def _leaks(column: TableColumn, ends: np.ndarray, secrets: Secrets | None) -> st
     if ((values == 0) | (values == 1)).all():
         of_nodes.append(np.fmax(*most))
     columns = (NumberColumn(column.where, each) for each in of_nodes)
-    return "gives the label away" if any(map(secrets.leaks.gives_label_away, columns)) else None
+    is_leak = any(secrets.leaks.gives_label_away(each, []) for each in columns)
+    return "gives the label away" if is_leak else None
 
 
 def _uses(sample: TableColumn, state: State) -> State:

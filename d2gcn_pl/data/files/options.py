@@ -45,8 +45,8 @@ class FileOptions:
             called type, edge_type, relation or the like.
         feature_columns: The node columns to use as features. The default is all but the id, label
             and split.
-        keep_columns: Node columns to use as features, though they seem to give the label away or to
-            be a second id.
+        keep_columns: Node or edge columns to use as features, though they seem to give the label
+            away or to be a second id.
         ignore_columns: Node or edge columns to leave out.
         categorical_columns: Node or edge columns whose values are categories, even if numbers.
         text_columns: Node columns whose values are free text, even if they repeat or are one word.
