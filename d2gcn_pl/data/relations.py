@@ -56,7 +56,7 @@ def fit_relations(
     and the target's. Under ``others`` are those of all other kinds, if any were pooled.
     """
     count = len(kinds.names)
-    sizes = sum(np.bincount(codes, minlength=count) for codes in kinds.codes)
+    sizes = np.sum([np.bincount(codes, minlength=count) for codes in kinds.codes], axis=0)
     two_way = np.full(count, directed)
     if directed and node_types is not None:
         heard = node_types.codes[ends].astype(np.int64) * count + kinds.codes

@@ -93,8 +93,8 @@ def _relations(graph: Graph) -> list[tuple[str, str]]:
 
 def _parts(graph: Graph) -> dict[str, np.ndarray]:
     """The labels of all labelled nodes, and of each split."""
-    nodes = {"nodes": graph.labelled, **graph.splits}
-    return {name: graph.y[chosen].numpy() for name, chosen in nodes.items()}
+    parts = [("nodes", graph.labelled), *graph.splits.items()]
+    return {name: graph.y[nodes].numpy() for name, nodes in parts}
 
 
 def _unlabelled(graph: Graph) -> list[str]:
@@ -133,7 +133,12 @@ def _counts_table(graph: Graph, noun: str, counts: dict[str, np.ndarray]) -> lis
 
 
 def _target(graph: Graph) -> list[str]:
-    statistics = {"mean": np.mean, "deviation": np.std, "least": np.min, "greatest": np.max}
+    statistics: dict[str, Any] = {
+        "mean": np.mean,
+        "deviation": np.std,
+        "least": np.min,
+        "greatest": np.max,
+    }
     rows = [(graph.class_names[0], "".join(f"{title:>12}" for title in ["count", *statistics]))]
     for name, y in _parts(graph).items():
         cells = [f"{of(y.astype(np.float64)):>12.5g}" for of in statistics.values() if len(y)]

@@ -122,7 +122,7 @@ def _with_relations(
     rng: np.random.Generator,
 ) -> tuple[Adjacency, State]:
     count = options.num_edge_types
-    codes = rng.integers(count, size=ends.shape[1], dtype=np.int8)
+    codes = rng.integers(count, size=len(ends.T), dtype=np.int8)
     codes[(y[ends[0]] == y[ends[1]]) & (rng.random(len(codes)) < 0.5)] = 0
     types = Types([f"type {code}" for code in range(count)], codes) if count > 1 else None
     kinds = Kinds.of(ends, types, "edge")

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 import xxhash
 
-from d2gcn_pl.features.base import Block, Encoder, NumberColumn
+from d2gcn_pl.features.base import Block, Encoder, NumberColumn, State
 from d2gcn_pl.features.numbers import fit_numbers, restore_numbers
 from d2gcn_pl.features.triangles import count_triangles
 from d2gcn_pl.graph import Adjacency
@@ -184,7 +184,8 @@ class SummaryEncoder(Encoder[Events]):
 
     @classmethod
     def fit(cls, data: Events, notes: list[str]) -> Self:
-        state, seen = {}, set()
+        state: State = {}
+        seen = set()
         for name, values in data.summaries.items():
             known, digest = values[~np.isnan(values)], xxhash.xxh3_128_digest(values.data)
             if digest in seen or not len(known) or np.ptp(known) <= 1e-6 * np.abs(known).max():

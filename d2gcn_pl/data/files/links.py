@@ -88,8 +88,11 @@ def read_links(
 ) -> Links:
     """Read the edges of the nodes in a table, as the reading's schema says if there is one."""
     schema, num_nodes = reading.schema, len(nodes.table)
-    weight = edges and read_weights(Cells(edges.table, nodes.options), edges.weight, schema, notes)
-    edges = edges or EdgeList(np.empty((2, 0), np.int32), Table("No edges", {}, []), None, None)
+    if edges is None:
+        weight, empty = None, Table("The empty edge list", {}, [])
+        edges = EdgeList(np.empty((2, 0), np.int32), empty, None, None)
+    else:
+        weight = read_weights(Cells(edges.table, nodes.options), edges.weight, schema, notes)
     state: State = {"weight_unit": None}
     if weight is None:
         adjacency = Adjacency.from_edges(torch.from_numpy(edges.ends), num_nodes)

@@ -111,7 +111,8 @@ def _edges(data: Any, spans: dict[str, range]) -> Edges:
 
 def _mirrors(edges: Edges) -> list[str]:
     """The types whose edges are those of an earlier type, reversed."""
-    mirrors, reversed_types = [], []
+    mirrors = []
+    reversed_types: list[np.ndarray] = []
     for name, (ends, _) in edges.items():
         forward, backward = (np.sort(one << 32 | other) for one, other in (ends, ends[::-1]))
         if any(np.array_equal(forward, earlier) for earlier in reversed_types):

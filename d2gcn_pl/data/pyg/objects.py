@@ -58,11 +58,11 @@ def from_data(data: Any, reading: Reading) -> Graph:
     splits = type(splits)({part: numbers + span.start for part, numbers in splits.items()})
     y = own.new_full((num_nodes, *own.shape[1:]), torch.nan if task == "regression" else UNLABELLED)
     y[span.start : span.stop] = own
-    if len(span) < num_nodes:
+    if len(span) == num_nodes:
+        targets = find_target_nodes(nodes, has_label(y), state, reading, notes)
+    else:
         targets = torch.zeros(num_nodes, dtype=torch.bool)
         targets[span.start : span.stop] = True
-    else:
-        targets = find_target_nodes(nodes, has_label(y), state, reading, notes)
     ids, relations = contents.ids, links.relations
     graph = Graph(links.adjacency, x, y, splits, names, ids, state, notes, task, relations, targets)
     return graph.validated()
