@@ -18,6 +18,7 @@ from d2gcn_pl.data.files.unnamed import ask_about_arrays, is_to_be_joined, with_
 from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.matrix import Matrix
+from d2gcn_pl.features.notes import listing
 
 # The tables that describe nodes. The first that has ids lists the nodes, and the rest are joined.
 _NODE_ROLES = ["nodes", "features", "labels", "split", "other"]
@@ -44,13 +45,21 @@ def assemble(parts: Parts, options: FileOptions, reading: Reading, notes: list[s
     tables += parts.tables
     parts.nodes, parts.edges, parts.tables = None, None, []
     notes += [note for table in tables for note in table.notes]
+    if "multilabel" in (reading.task, (schema or {}).get("task")):
+        tables = list(map(joins.with_grouped_labels, tables))
     tables = with_roles(joins.stack_splits(tables), options)
     lists = [table for table in tables if table.role == "edges"]
     if is_early(schema):
         lists = [replace(table, spans=None) for table in lists]
-    if reading.needs_edges and not (lists and (schema or any(map(len, lists)))):
-        name, hint = (lists or tables)[0].name, f" {NO_EDGES_HINT}" * (len(tables) > len(lists))
-        raise InputError(f"{name} has no edges; add a row for each.{hint}")
+    if reading.needs_edges and not lists:
+        raise InputError(
+            f"Cannot tell which of {listing(table.name for table in tables)} holds the edges; name "
+            f"it with {flag('edges')}. {NO_EDGES_HINT}"
+        )
+    if reading.needs_edges and schema is None and not any(map(len, lists)):
+        hint = f" {NO_EDGES_HINT}" * (len(tables) > len(lists))
+        raise InputError(f"{lists[0].name} has no edges; add a row for each.{hint}")
+    tables.sort(key=lambda table: -len(table) * (table.role != "nodes"))
     tables = [table for role in _NODE_ROLES for table in tables if table.role == role]
     used = [column for table in lists for column in _ids_in(table, options)]
 
@@ -93,6 +102,9 @@ def assemble(parts: Parts, options: FileOptions, reading: Reading, notes: list[s
         nodes = joins.with_nodes(nodes, id_name, named, notes)
 
     for table in tables:
+        if table.role in ("labels", "other") and joins.is_legend(table, nodes):
+            notes.append(f"Did not use {table.name}, which only names the classes.")
+            continue
         ids = types.all_ids if types else nodes.columns[id_name]
         own_id = joins.find_key(table, id_name, ids, options)
         if table.role == "other" and not is_to_be_joined(table, own_id, nodes, ids, schema, notes):

@@ -73,6 +73,21 @@ def read_delimited(
     return _with_direction(table, lines[: layout.start], ids) if role == "edges" else table
 
 
+def read_with_header(path: Path, header: Path, role: str, options: FileOptions) -> Table:
+    """Read a table whose header is in a file of its own."""
+    lines = _first_lines(header, options.encoding)[:1]
+    names = [name for _, row in _records(lines, _find_delimiter(lines)) for name in row]
+    table = read_delimited(
+        path, role, replace(options, nodes_header=False, edges_header=False), None
+    )
+    if len(names) != len(table.columns):
+        raise InputError(
+            f"{header.name} names {len(names)} columns, but {path.name} has {len(table.columns)}; "
+            "correct the header."
+        )
+    return Table.of(path.name, zip(names, table.columns.values(), strict=True), table.rows)
+
+
 def _with_direction(edges: Table, comments: list[str], ids: pa.ChunkedArray | None) -> Table:
     if not (said := next(filter(None, map(_DIRECTION.match, comments)), None)):
         return edges

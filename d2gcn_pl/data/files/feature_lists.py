@@ -2,6 +2,7 @@
 
 import json
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,17 @@ from d2gcn_pl.features.matrix import Matrix
 
 
 def read_feature_lists(name: str, text: str) -> Matrix:
-    """Read ``{"id": [3, 17], ...}``, or a list of such lists with one for each node."""
+    """Read ``{"id": [3, 17], ...}``, or a list of such lists with one for each node.
+
+    Lists of decimals are read as they are, as vectors.
+    """
     content = json.loads(text, object_pairs_hook=tuple)  # a dict would hide repeated ids
     if not content or not isinstance(content, tuple | list):
         raise InputError(f'{name} holds no lists; write it like {{"id": [3, 17], ...}}.')
     ids, lists = zip(*(content if isinstance(content, tuple) else enumerate(content)), strict=True)
+    named = cleaned(pa.chunked_array([ids])) if isinstance(content, tuple) else None
+    if _are_vectors(lists):
+        return Matrix(name, np.array(lists, float), named)
     for node, indices in zip(ids, lists, strict=True):
         for index in indices if isinstance(indices, list) else [str(indices)]:
             if type(index) is not int or not 0 <= index < MAX_FEATURES:
@@ -36,5 +43,12 @@ def read_feature_lists(name: str, text: str) -> Matrix:
             f"{name} seems to hold vectors of values, as its lists are all one length and full of "
             "repeats; list the indices of each node's features, or save the vectors as .npy."
         )
-    named = cleaned(pa.chunked_array([ids])) if isinstance(content, tuple) else None
     return Matrix(name, values, named, open_width=True)
+
+
+def _are_vectors(lists: tuple[Any, ...]) -> bool:
+    """Whether lists are all of one length and hold decimals, as no lists of indices do."""
+    first = lists[0]
+    if len(lists) < 2 or not isinstance(first, list) or float not in map(type, first):
+        return False
+    return all(isinstance(each, list) and len(each) == len(first) for each in lists)

@@ -7,26 +7,30 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from d2gcn_pl.data.files import arrays, evidence, foreign, records, shapes
-from d2gcn_pl.data.files.delimited import read_delimited
+from d2gcn_pl.data.files.delimited import read_delimited, read_with_header
 from d2gcn_pl.data.files.edges import is_edge_list
 from d2gcn_pl.data.files.evidence import Values
 from d2gcn_pl.data.files.expansion import check_parquet, open_bytes
 from d2gcn_pl.data.files.feature_lists import read_feature_lists
 from d2gcn_pl.data.files.ids import likely_ids
-from d2gcn_pl.data.files.joins import stack
+from d2gcn_pl.data.files.joins import stack, with_column
 from d2gcn_pl.data.files.locate import (
     ARRAYS,
     JSON,
     LOOSE_TEXT,
     PARTS,
     data_files,
+    header_file,
+    is_folder,
     locate,
     shards,
     suffix,
@@ -36,7 +40,7 @@ from d2gcn_pl.data.files.objects import network_parts
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag, is_early
 from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.stored_arrays import open_arrays, says_symmetric
-from d2gcn_pl.data.files.table import Table
+from d2gcn_pl.data.files.table import Table, is_empty
 from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.notes import listing
@@ -71,7 +75,9 @@ def read_parts(path: Path, options: FileOptions, reading: Reading) -> Parts:
         f"the {role} from {file.name}" if role in ("graph", *FILE_WORDS) else file.name
         for file, role in files.items()
     )
-    unread = [file.name for file in data_files(path) if file not in files] if path.is_dir() else []
+    unread = (
+        [file.name for file in data_files(path) if file not in files] if is_folder(path) else []
+    )
     note = f"Read {listing(read)}." + (f" Did not read {listing(unread)}." if unread else "")
     reader.parts.notes.insert(0, note)
     return reader.parts
@@ -189,6 +195,9 @@ class _Reader:
             only = found.get(key(*named)) if len(named) == 1 else None
             if role == "features":
                 self._add_matrix(arrays.only_matrix(name, named))
+            elif role == "edges" and np.ndim(only) == 2 and only.shape[0] > only.shape[1] == 3:
+                columns = ((f"column_{at}", column) for at, column in enumerate(only.T, 1))
+                parts.tables.append(Table.of(name, columns, has_header=False, role=role))
             elif role in ("edges", "table"):
                 if only is not None and (suffix(path) != ".npz" or sp.issparse(only)):
                     is_square = only.ndim == 2 and only.shape[0] == only.shape[1] != 2
@@ -229,15 +238,22 @@ class _Reader:
         """Read a table. A lone ``table`` is the nodes, unless its columns show it to be edges."""
         options, ids = self.options, self._ids() if role == "edges" else None
         own = "nodes" if role == "table" else role
-        pieces = [self._table(file, own, sheet, ids) for file in shards(path)]
-        table = replace(stack(pieces), name=path.name) if path.is_dir() else pieces[0]
+        if path.is_dir():
+            pieces = [_partitioned(self._table(f, own, None, ids), f, path) for f in shards(path)]
+            table = replace(stack(pieces), name=path.name)
+        elif header := header_file(path):
+            table = read_with_header(path, header, own, options)
+        else:
+            table = self._table(path, own, sheet, ids)
+        if {"_id", "_start", "_end"} <= table.columns.keys():
+            return self.parts.tables.extend(_nodes_and_relationships(table))
         if role == "table" and is_edge_list(table, options):
             return self._add_table(path, "edges")
         table = replace(table, role=own)
         if not is_early(self.reading.schema):
             if role == "edges":
                 table = shapes.as_edge_list(table, options, ids)
-            table = shapes.with_savetxt_numbers(shapes.with_numbered_header(table, options, ids))
+            table = shapes.with_float_ids(shapes.with_numbered_header(table, options, ids), ids)
         return self.parts.tables.append(table)
 
     def _table(self, path: Path, role: str, sheet: str | None, ids: Values | None) -> Table:
@@ -290,3 +306,21 @@ def _read_parquet(path: Path) -> Table:
             if index["name"] not in table.column_names:
                 columns.insert(0, (index["name"] or "", ids))
     return Table.of(path.name, columns)
+
+
+def _partitioned(table: Table, file: Path, folder: Path) -> Table:
+    """Add the columns whose values are in the names of folders, such as ``year=2024``."""
+    for part in file.parent.relative_to(folder).parts:
+        name, mark, value = map(unquote, part.partition("="))
+        if mark:
+            table = with_column(table, key(name), value.replace("__HIVE_DEFAULT_PARTITION__", ""))
+    return table
+
+
+def _nodes_and_relationships(table: Table) -> Iterator[Table]:
+    """Take apart the one table in which Neo4j's APOC exports a whole database."""
+    is_node = is_empty(table.columns["_start"]).to_numpy()
+    for role, rows in (("nodes", is_node), ("edges", ~is_node)):
+        part = table.take(np.flatnonzero(rows))
+        filled = {n: c for n, c in part.columns.items() if not pc.all(is_empty(c)).as_py()}
+        yield replace(part, columns=filled, role=role)

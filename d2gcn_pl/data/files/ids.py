@@ -16,6 +16,8 @@ from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.matrix import Matrix
 from d2gcn_pl.features.notes import listing
 
+_FEW_EDGES = 10
+
 
 def nouns(name: str) -> list[str]:
     """The things that a name speaks of, so that ``users``, ``user_id`` and ``userid`` agree."""
@@ -111,6 +113,8 @@ def sort_by_id(nodes: Table, name: str) -> Table:
         at = np.flatnonzero(repeats)
         earlier = nodes.rows[at[nodes.rows[at + 1].argmin()]]
         problem = f"is also the id in row {earlier}; keep one row for each node"
+        if nodes.role == "labels":
+            problem += ", or set --data.task multilabel if a node has a row for each of its labels"
         nodes.refuse(name, np.r_[False, repeats], problem)
     return nodes
 
@@ -140,6 +144,11 @@ def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -
     for row, end in zip(numbers, ends, strict=True):
         if (unknown := row < 0).any():
             check_same_start(edges.name, [source, target], nodes_name, pa.chunked_array([ids]))
+            if unknown.mean() > 0.9 and len(edges) > _FEW_EDGES:
+                problem = f"is not an id in {nodes_name}, nor are most others; spell the ids alike"
+                edges.refuse(
+                    end, unknown, f"{problem}, or name their column with {flag('id_column')}"
+                )
             edges.refuse(end, unknown, unlisted(nodes_name, "edges"))
     return numbers
 

@@ -66,6 +66,30 @@ def stack_splits(tables: list[Table]) -> list[Table]:
     ]
 
 
+def with_grouped_labels(table: Table) -> Table:
+    """List each node's labels in one cell, if a table has a row for each pair of the two."""
+    if table.role != "labels" or len(table.columns) != 2:
+        return table
+    id_name, name = sorted(table.columns, key=usual_names("label_column").__contains__)
+    if evidence.could_be_ids(table.columns[id_name]):
+        return table
+    labels = pc.binary_join_element_wise('"', table.text(name), '"', "")
+    pairs = pa.table({"id": table.text(id_name), "label": labels, "row": np.asarray(table.rows)})
+    nodes = pairs.group_by("id", use_threads=False).aggregate([("label", "list"), ("row", "min")])
+    cells = pc.binary_join_element_wise("[", pc.binary_join(nodes["label_list"], ", "), "]", "")
+    return replace(
+        table, columns={id_name: nodes["id"], name: cells}, rows=nodes["row_min"].to_numpy()
+    )
+
+
+def is_legend(table: Table, nodes: Table) -> bool:
+    """Whether a table only names the classes, whose codes the nodes already have as labels."""
+    columns, labels = list(table.columns.values()), usual_names("label_column") & {*nodes.columns}
+    if 2 * len(table) > len(nodes) or not all(map(evidence.could_be_ids, columns)):
+        return False
+    return any(share(columns[0], nodes.columns[name]) > 0.5 for name in labels)
+
+
 def with_nodes(nodes: Table, id_name: str, used: list[Values], notes: list[str]) -> Table:
     """Add a row for each id in the columns ``used`` that the node table does not list."""
     ids = node_ids.distinct_ids(used)

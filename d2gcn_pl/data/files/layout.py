@@ -17,6 +17,7 @@ from d2gcn_pl.features.notes import listing
 SAMPLE_ROWS = 200
 _TITLE_ROWS = 20
 _ENOUGH_ROWS = 8
+_DIGIT = re.compile(r"\d")
 Row = list[str]
 
 
@@ -56,7 +57,7 @@ def find_layout(
     if not body:
         raise InputError(f"{name} is empty; it needs a row for each node or edge.")
     stated = getattr(options, _header_option(role))
-    if stated is None and _is_edge(rows[body[0]], ids):
+    if stated is None and len(rows[body[0]]) >= width and _is_edge(rows[body[0]], ids):
         stated = False
     header = None if stated is False else _named_row(rows, body, header_words(role, options), width)
     if header is None and stated is not False:
@@ -130,10 +131,12 @@ def _looks_like_header(name: str, rows: list[Row], role: str, ids: pa.ChunkedArr
     recurs = not set(filter(None, first)).isdisjoint(cell for row in rest for cell in row)
     if not any(worded) and (worded or recurs or all(map(_is_number, first))):
         return False
-    # A column whose every value repeats, but for its first cell, has a name in that cell.
-    repeats = (min(Counter(column).values()) > 1 for column in zip(*rest, strict=False))
-    if role != "edges" and not any(worded) and len(rest) >= _ENOUGH_ROWS and any(repeats):
-        return True
+    if not any(worded) and len(rest) >= _ENOUGH_ROWS:
+        for cell, *below in zip(*rows, strict=False):
+            # Its first cell names a column of codes such as A17, or one of repeated categories.
+            are_codes = all(map(_DIGIT.search, below)) and not _DIGIT.search(cell)
+            if are_codes or (role != "edges" and min(Counter(below).values()) > 1):
+                return True
     raise InputError(
         f"{name}: cannot tell whether {listing(map(repr, first), 4)} is a header; "
         f"set {flag(_header_option(role))} to true or false."

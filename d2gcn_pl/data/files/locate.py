@@ -19,7 +19,9 @@ NETWORKS = {".graphml", ".gml", ".gexf"}
 WHOLE_GRAPHS = NETWORKS | {".npz", ".mat", ".xlsx"}
 PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
-_NOT_DATA = {"readme", "license", "requirements", "predictions", "walks", "num"}
+_NOT_DATA = {"readme", "license", "requirements", "predictions", "reasons", "walks", "num"}
+_NOT_DATA |= {"header"}
+_ABOUT_NAMES = {"names", "legend", "vocab", "to"}  # as in class_names, which are no labels
 _EDGE_VALUES = FILE_WORDS["features"] | {"weight", "weights", "type", "types", "time"}
 # Files that differ by one of these words are versions of one table, and not a table for each type.
 _VERSIONS = {"old", "new", "copy", "backup", "bak", "v", "final", "raw", "clean", "cleaned", "all"}
@@ -31,27 +33,35 @@ Roles = dict[Path, str]
 
 def suffix(path: Path) -> str:
     """The suffix that gives a file's format, in lower case and ignoring a final ``.gz``."""
+    if path.is_dir():
+        return next(map(suffix, shards(path)), "")
     found = Path(path.name.lower().removesuffix(".gz")).suffix
+    if found in LOOSE_TEXT and "adjlist" in words(path.name):
+        return ".adjlist"
     is_konect = path.name.startswith("out.") and found not in _READ | FOREIGN.keys() | {".log"}
-    return ".edges" if is_konect else _shard_suffix(path) if path.is_dir() else found
+    return ".edges" if is_konect else found
 
 
 def shards(path: Path) -> list[Path]:
-    """The files of a table that Spark or Dask wrote as a folder of parts, or else just the file."""
+    """The files of a table that Spark, Dask or Arrow wrote as a folder, or else just the file."""
     if not path.is_dir():
         return [path]
-    return sorted(file for file in path.glob("part*") if file.is_file() and suffix(file) in TABLES)
+    files = path.rglob("*.parquet") if path.suffix == ".parquet" else path.glob("part[-._][0-9]*")
+    found = (file for file in files if file.is_file() and suffix(file) in TABLES)
+    return sorted(f for f in found if not re.search(r"(^|/)[._]", f.relative_to(path).as_posix()))
 
 
-def _shard_suffix(folder: Path) -> str:
-    return next(map(suffix, shards(folder)), "")
+def header_file(path: Path) -> Path | None:
+    """The file that holds a table's header, if that is kept apart as for Neo4j's import."""
+    files = (path.with_name(f"{stem(path.name)}{mark}header.csv") for mark in "_-.")
+    return next((file for file in files if file.is_file()), None)
 
 
 def data_files(folder: Path) -> list[Path]:
-    """The files in a folder that could be part of a graph."""
+    """The files in a folder, and in its folder of splits, that could be part of a graph."""
     return sorted(
         file
-        for file in folder.iterdir()
+        for file in (*folder.iterdir(), *folder.glob("split/**/*"), *folder.glob("splits/**/*"))
         if not file.name.startswith((".", "~$"))
         and not _NOT_DATA.intersection(words(file.name))
         and suffix(file) in _READ | FOREIGN.keys()
@@ -62,10 +72,11 @@ def data_files(folder: Path) -> list[Path]:
 
 def source_files(path: Path, options: FileOptions) -> list[Path]:
     """List the files on which reading the graph at ``path`` depends."""
-    files = data_files(path) if _is_folder(path) else [path]
-    folder = path if _is_folder(path) else path.parent
+    files = data_files(path) if is_folder(path) else [path]
+    folder = path if is_folder(path) else path.parent
     named = (folder / name for role in _NAMED for name in options.listed(role))
-    return [shard for file in sorted({*files, *named}) if file.exists() for shard in shards(file)]
+    files = sorted(file for file in {*files, *named} if file.exists())
+    return [each for file in files for each in (*shards(file), header_file(file)) if each]
 
 
 def locate(path: Path, options: FileOptions, needs_edges: bool, schema: Any) -> Roles:
@@ -77,7 +88,7 @@ def locate(path: Path, options: FileOptions, needs_edges: bool, schema: Any) -> 
     """
     if not path.exists():
         raise InputError(f"{path} does not exist; give a graph's folder or file.")
-    folder = path if _is_folder(path) else path.parent
+    folder = path if is_folder(path) else path.parent
     found = {folder / name: role for role in _NAMED for name in options.listed(role)}
     absent = {file: found.pop(file) for file in list(found) if not file.exists()}
     for file in (path, *found):
@@ -89,7 +100,7 @@ def locate(path: Path, options: FileOptions, needs_edges: bool, schema: Any) -> 
     for file, role in absent.items():
         if role != "features" or file.suffix:  # which may be the name of an array
             raise InputError(f"There is no file {file}; correct {flag(role)}.")
-    if _is_folder(path):
+    if is_folder(path):
         found = _search(folder, found, options, needs_edges, schema)
     elif options.edges:
         raise InputError(f"{path} is a file; with {flag('edges')}, give the graph's folder.")
@@ -138,7 +149,9 @@ def _named_roles(files: list[Path], options: FileOptions) -> Roles:
             roles[file] = "rows"
         elif kind == ".npy" and (roles[file] == "nodes" or _is_among(file, [options.label_column])):
             roles[file] = "labels"
-        elif kind == ".npz" and roles[file] == "nodes":
+        elif (kind, roles[file]) == (".npz", "nodes") or (
+            roles[file] in ("labels", "features") and own & _ABOUT_NAMES
+        ):
             roles[file] = "other"
         if roles[file] not in ("edges", "adjacency") and len(own & PARTS.keys()) == 1:
             parts[file] = PARTS[(own & PARTS.keys()).pop()]
@@ -219,9 +232,9 @@ def _is_among(file: Path, names: list[Any]) -> bool:
     return not keys(names).isdisjoint(keys([file.name, stem(file.name)]))
 
 
-def _is_folder(path: Path) -> bool:
+def is_folder(path: Path) -> bool:
     """Whether a path is a folder of files, and not one table in parts."""
-    return path.is_dir() and not (path.suffix and shards(path))
+    return path.is_dir() and not (path.suffix in TABLES and shards(path))
 
 
 def _holds_predictions(file: Path) -> bool:

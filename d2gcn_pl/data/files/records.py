@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from d2gcn_pl.data.files.labels import SPLIT_WORDS
-from d2gcn_pl.data.files.names import key, stem, words
+from d2gcn_pl.data.files.names import header_words, key, keys, stem, words
+from d2gcn_pl.data.files.options import FileOptions
 from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.table import Table, cleaned
 from d2gcn_pl.errors import InputError
@@ -41,6 +42,8 @@ def node_link_parts(name: str, content: Any) -> Parts | None:
     lists = content.get("elements", content) if isinstance(content, dict) else None
     if not isinstance(lists, dict):
         return None
+    if isinstance(rows := lists.get("adjacency"), list) and _are_records(lists.get("nodes")):
+        lists = lists | {"links": _adjacent(lists["nodes"], rows)}
     both: list[Any] = [lists.get("nodes"), lists.get("links", lists.get("edges"))]
     if not all(map(_are_records, both)):
         return None
@@ -67,17 +70,43 @@ def json_tables(name: str, content: Any, role: str) -> list[Table]:
     if len(parts) == len(content) and all(isinstance(ids, list) for ids in values):
         pairs = zip(parts, values, strict=True)
         return [Table.of(name, [("id", ids)], role=part) for part, ids in pairs]
+    if len(values) > 1 and header_words(role, FileOptions()) & keys(content):  # a key is a column
+        if _are_records(values):  # as pandas writes by default
+            index = list(dict.fromkeys(row for column in values for row in column))
+            values = [index, *([column.get(row) for row in index] for column in values)]
+            return [Table.of(name, zip(["", *content], values, strict=True), role=role)]
+        if all(isinstance(column, list) for column in values):
+            return [Table.of(name, content.items(), role=role)]
+    if role == "edges":
+        if not all(isinstance(others, list) and not _has_dicts(others) for others in values):
+            return []
+        pairs = [{"source": node, "target": other} for node in content for other in content[node]]
+        return [replace(Table.of_records(name, pairs), role=role)]
     if _are_records(values):
         columns = Table.of_records(name, values, ["id"]).columns
-    elif any(isinstance(value, dict) for value in values):
+    elif _has_dicts(values):
         return []
     else:
         columns = {title: values}
     return [Table.of(name, [("id", list(content)), *columns.items()], role=role)]
 
 
+def _adjacent(nodes: list[Any], rows: list[Any]) -> list[Any]:
+    """The links in networkx's ``adjacency_data``, which lists each node's neighbours."""
+    pairs = zip(nodes, rows, strict=True)
+    return [
+        {"source": node["id"], "target": link.pop("id")} | link
+        for node, row in pairs
+        for link in map(dict, row)
+    ]
+
+
 def _are_records(values: Any) -> bool:
     return isinstance(values, list) and all(isinstance(value, dict) for value in values)
+
+
+def _has_dicts(values: list[Any]) -> bool:
+    return any(isinstance(value, dict) for value in values)
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:

@@ -129,9 +129,10 @@ def _label(cells: Cells, names: list[str], hints: list[str], idle: set[str]) -> 
     """Find the label by its name, its file or its place. Ask if some other column may be it."""
     nodes = cells.table
     doubts: dict[str, str] = {}
+    ranks = _usual_labels(names)
     if len(hints) == 1:
-        return hints[0]
-    for rank in _usual_labels(names):
+        ranks = [list(dict.fromkeys([*hints, *ranks[0], *ranks[1]]))]
+    for rank in ranks:
         doubts |= {name: why for name in rank if (why := _doubt(nodes, name, name in idle))}
         if len(found := [name for name in rank if name not in doubts]) > 1:
             raise InputError(

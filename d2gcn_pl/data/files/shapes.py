@@ -42,6 +42,13 @@ def as_edge_list(table: Table, options: FileOptions, ids: Values | None) -> Tabl
             f"{table.name} has {len(table):,} rows of {width:,} cells, which is not the layout "
             f"{layout}; correct {flag('edges_layout')}."
         )
+    if edges is None and width > _WIDEST_LIST and not options.source_column:
+        entries = [*table.columns.values()][1 : _WIDEST_LIST + 1]
+        if all(evidence.is_flags(column[1:]) for column in entries):
+            raise InputError(
+                f"{table.name} seems to be a matrix, but its {len(table):,} rows and {width:,} "
+                "columns are not the same nodes; give a square adjacency matrix or a list of edges."
+            )
     return table if edges is None else replace(edges, role=table.role)
 
 
@@ -57,7 +64,7 @@ def from_columns(
     if width < 3 or len(rows) not in (2, 3) or any(len(row) != width for row in rows):
         return None
     titles = "source", "target", "weight"
-    edges = with_savetxt_numbers(Table.of(name, zip(titles, rows, strict=False), role="edges"))
+    edges = with_float_ids(Table.of(name, zip(titles, rows, strict=False), role="edges"), ids)
     if options.edges_layout == "columns":
         return edges
     ends = [edges.columns["source"], edges.columns["target"]]
@@ -119,13 +126,14 @@ def _entries(cells: Cells, name: str) -> np.ndarray:
     return np.nan_to_num(cells.numbers(name, "an adjacency matrix holds only numbers"))
 
 
-def with_savetxt_numbers(table: Table) -> Table:
-    """Parse the columns that ``np.savetxt`` wrote, as it spells ids like ``3.000…e+00`` too."""
+def with_float_ids(table: Table, ids: Values | None) -> Table:
+    """Parse what ``np.savetxt`` wrote, and ends such as ``3.0`` if the ``ids`` are whole."""
+    pattern = rf"{_SAVETXT}|\d+\.0+" if ids and evidence.is_whole(ids) else _SAVETXT
     for name, column in table.columns.items():
         first = column[0].as_py() if len(column) else None
-        if not (isinstance(first, str) and re.fullmatch(_SAVETXT, first)):
+        if not (isinstance(first, str) and re.fullmatch(pattern, first)):
             continue
-        if pc.all(pc.match_substring_regex(column, f"^({_SAVETXT}|nan)$")).as_py():
+        if pc.all(pc.match_substring_regex(column, f"^({pattern}|nan)$")).as_py():
             table.columns[name] = column.cast(pa.float64())
     return table
 

@@ -8,7 +8,7 @@ from d2gcn_pl.data.files.edges import ENDS, end_candidates, is_edge_list
 from d2gcn_pl.data.files.evidence import Values, share
 from d2gcn_pl.data.files.ids import likely_ids, nouns
 from d2gcn_pl.data.files.merge import aliases
-from d2gcn_pl.data.files.names import plain
+from d2gcn_pl.data.files.names import plain, usual_names
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.data.files.shapes import with_numbered_header
 from d2gcn_pl.data.files.table import Table
@@ -44,7 +44,8 @@ def with_roles(tables: list[Table], options: FileOptions) -> list[Table]:
         reach = max((share(column, ids) for _, column in ends), default=0)
         is_new = not any(share(ids, known) for known in listed) and reach > (0 if listed else 0.3)
         if is_new or (reach and spoken & aliases(table, name if plain(name) == ":id" else "")):
-            roles[id(table)] = "nodes"
+            is_labels = len(table.columns) == 2 and usual_names("label_column") & {*table.columns}
+            roles[id(table)] = "labels" if is_labels and not listed and len(keyed) == 1 else "nodes"
             listed.append(ids)
     found = [replace(table, role=roles[id(table)]) for table in tables]
     return [
@@ -71,9 +72,13 @@ def _holds_edges(
     for title in [*table.columns][: evidence.MANY_COLUMNS]:
         column = table.columns[title]
         is_named = any(aliases(*pair).intersection(nouns(title)) for pair in others)
-        # In a table that has ids of its own, any small count would pass for a reference.
-        if is_named or own is None or not evidence.is_numeric(column):
-            count += any(share(column, each.columns[name]) > 0.5 for each, name in others)
+        for each, name in others:
+            ids = each.columns[name]
+            # Beside ids of a table's own, small counts would pass for references to few nodes.
+            is_weak = own and not is_named and evidence.is_numeric(column)
+            if share(column, ids) > 0.5 and not (is_weak and share(ids, column) <= 0.5):
+                count += 1
+                break
     return count >= 2
 
 
