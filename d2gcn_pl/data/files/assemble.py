@@ -142,6 +142,7 @@ def _take_node_table(
     """Take the table that lists the nodes out of ``tables``, and name its id column."""
     rows = matrix.values.shape[0] if matrix is not None and matrix.ids is None else None
     trained = reading.schema["id"] if reading.schema and not options.id_column else None
+    first = None  # the first table that has no ids, and so a row for each node
     for at, table in enumerate(tables):
         if table.role == "other" or (table.role != "nodes" and rows not in (None, len(table))):
             continue
@@ -154,14 +155,18 @@ def _take_node_table(
         if name and not table.has_header and table.role == "features" and len(tables) > 1:
             columns = {name: table.columns[name]} | joins.named_columns(table, name)
             table = replace(table, columns=columns, has_header=True)
-        if name or table.role == "nodes":
+        if not name and table.role == "nodes":
+            return node_ids.with_row_numbers(tables.pop(at), ends[:2], notes), "id"
+        if name and table.role != "split":
             del tables[at]
-            return (
-                (table, name) if name else (node_ids.with_row_numbers(table, ends[:2], notes), "id")
-            )
-    if matrix is not None and rows is not None:
-        return Table.of(matrix.name, [("id", np.arange(rows))], role="nodes"), "id"
-    if first := next((table for table in tables if table.role != "other"), None):
+            return table, name
+        if not name and first is None:
+            first, rows = table, len(table)
+    if matrix is not None and matrix.ids is None:
+        return Table.of(
+            matrix.name, [("id", np.arange(matrix.values.shape[0]))], role="nodes"
+        ), "id"
+    if first is not None:
         numbered = node_ids.with_row_numbers(replace(first, columns={}), ends[:2], notes)
         return replace(numbered, role="nodes", has_header=True), "id"
     if not lists:
@@ -170,8 +175,7 @@ def _take_node_table(
 
 
 def _is_only_labels(table: Table) -> bool:
-    values = table.columns.keys() - {"split"}
-    return table.role in ("labels", "split") and len(values) <= 2
+    return table.role == "labels" and len(table.columns.keys() - {"split"}) <= 2
 
 
 def _check_has_ids(matrix: Matrix | None, types: NodeTypes) -> None:

@@ -192,7 +192,7 @@ class _Reader:
         name, parts = path.name, self.parts
         with open_arrays(path, key(stem(name))) as named:
             found = arrays.Arrays(name, named)
-            only = found.get(key(*named)) if len(named) == 1 else None
+            only: Any = found.get(key(*named)) if len(named) == 1 else None
             if role == "features":
                 self._add_matrix(arrays.only_matrix(name, named))
             elif role == "edges" and np.ndim(only) == 2 and only.shape[0] > only.shape[1] == 3:
@@ -240,7 +240,8 @@ class _Reader:
         own = "nodes" if role == "table" else role
         if path.is_dir():
             pieces = [_partitioned(self._table(f, own, None, ids), f, path) for f in shards(path)]
-            table = replace(stack(pieces), name=path.name)
+            table = stack(pieces)
+            table = replace(table, name=path.name, rows=range(1, len(table) + 1))
         elif header := header_file(path):
             table = read_with_header(path, header, own, options)
         else:

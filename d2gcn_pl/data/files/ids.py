@@ -234,6 +234,11 @@ def row_order(
                 f"rows of {name}; set {flag('features_order')} to row."
             )
         return by_id
+    if np.any(np.diff(np.sort(nodes.rows)) == 0):  # the nodes come from several tables
+        raise InputError(
+            f"The rows of {name} have no order to follow, as the nodes are in {nodes.name}; give "
+            f"them ids or, if row i is the node with id i, set {flag('features_order')} to id."
+        )
     is_open = span and span[0] in starts and by_id is not None and not options.features_order
     if is_open and np.any(by_id != by_row):
         raise InputError(

@@ -80,8 +80,8 @@ def json_tables(name: str, content: Any, role: str) -> list[Table]:
     if role == "edges":
         if not all(isinstance(others, list) and not _has_dicts(others) for others in values):
             return []
-        pairs = [{"source": node, "target": other} for node in content for other in content[node]]
-        return [replace(Table.of_records(name, pairs), role=role)]
+        links = [{"source": node, "target": other} for node in content for other in content[node]]
+        return [replace(Table.of_records(name, links), role=role)]
     if _are_records(values):
         columns = Table.of_records(name, values, ["id"]).columns
     elif _has_dicts(values):

@@ -8,8 +8,9 @@ import pytest
 import scipy.io
 import torch
 
-from d2gcn_pl.data.files import FileOptions, source_files
+from d2gcn_pl.data.files import FileOptions, read_files, source_files
 from d2gcn_pl.data.files.options import IGNORED_FILES
+from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.errors import InputError
 from tests.data.files.sample import assert_same, edge_weights, read, read_object
 
@@ -62,6 +63,33 @@ SAME = {
         "nodes__csv": NODES,
         "about__txt": "Two words\nand three more",
         "a__json": {"k": 1},
+    },
+    "pandas' JSON": {
+        "nodes__json": NODES.to_json(),
+        "edges__csv": None,
+        "edges__json": EDGES.to_json(),
+    },
+    "lists of neighbours": {
+        "nodes__csv": NODES,
+        "edges__csv": None,
+        "edges__json": EDGES.groupby("source")["target"].agg(list).to_dict(),
+    },
+    "ends as floats": {"nodes__csv": NODES, "edges__csv": EDGES * 1.0},
+    "header apart": {
+        "nodes__csv": NODES.to_csv(header=False, index=False),
+        "nodes_header__csv": ":ID,:LABEL,f",
+    },
+    "APOC": {
+        "edges__csv": pd.concat(
+            [
+                NODES.astype(str).set_axis(["_id", "_labels", "f"], axis=1),
+                EDGES.astype(str).set_axis(["_start", "_end"], axis=1),
+            ]
+        )
+    },
+    "names of classes": {
+        "nodes__csv": NODES,
+        "classes__csv": "code,name\nash,Fraxinus\nelm,Ulmus\noak,Quercus",
     },
     "records": {"nodes__json": NODES.to_dict("records")},
     "R": {
@@ -129,6 +157,20 @@ def test_labels_may_cover_some_nodes(tmp_path):
     assert (graph.y[6:].tolist(), graph.num_features) == ([-1] * 6, 1)
 
 
+def test_a_row_for_each_label_of_a_node(tmp_path):
+    write(tmp_path, labels__csv=pd.concat([LABELS, LABELS[:3].assign(label="fir")]))
+    with pytest.raises(InputError, match=r"--data\.task multilabel"):
+        read(tmp_path)
+    graph = read_files(tmp_path, FileOptions(), Reading(task="multilabel"))
+    assert graph.y[2:4].tolist() == [[0, 0, 1, 1], [1, 0, 0, 0]]
+
+
+def test_rows_without_ids_follow_the_ids_and_not_a_partial_table(tmp_path, expected):
+    more = {"train__txt": NODES[["id"]][8:], "test__txt": NODES[["id"]][:8]}
+    write(tmp_path, features__txt=NODES[["f"]], labels__csv=LABELS[:5:-1], **more)
+    assert torch.equal(read(tmp_path).x, expected.x)
+
+
 def test_labels_of_other_ids_are_not_added_as_nodes(tmp_path):
     with pytest.raises(InputError, match=r"'100' is in no edge of edges\.csv"):
         read(write(tmp_path, labels__csv=LABELS.assign(id=range(100, 100 + N))))
@@ -193,6 +235,11 @@ def test_a_folder_of_parts(tmp_path, expected):
     (folder / "_SUCCESS").touch()
     assert_same(read(tmp_path), expected)
     assert folder / "part-1.snappy.parquet" in source_files(tmp_path, FileOptions())
+
+
+def test_a_partitioned_folder(tmp_path, expected):
+    NODES.to_parquet(write(tmp_path) / "nodes.parquet", partition_cols=["label"], index=False)
+    assert_same(read(tmp_path), expected)
 
 
 def test_an_early_model_reads_no_further_files(tmp_path):
