@@ -54,11 +54,10 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
         listed = EdgeList(numbers, edges, tables.weight, directed)
     label, split_name, names = find_roles(cells, tables, schema, notes)
     cells = Cells(nodes, replace(options, label_column=label or NO_LABEL))
-    links = read_links(listed, cells, id_name, reading, notes)
+    labels = read_labels(cells, label, split_name, parts.num_splits, reading, notes)
+    links = read_links(listed, cells, id_name, label, labels, reading, notes)
     del listed
     _check_no_total(nodes, id_name, links.adjacency)
-
-    labels = read_labels(cells, label, split_name, parts.num_splits, reading, notes)
     target_nodes = find_target_nodes(cells, has_label(labels.y), links.state, reading, notes)
 
     matrix = parts.matrix and node_ids.align(parts.matrix, nodes, ids, options, notes)
@@ -89,17 +88,18 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
 
 
 def _check_named_columns(nodes: Table, edges: Table | None, options: FileOptions) -> None:
-    for option in ("feature_columns", "categorical_columns"):
-        for name in sorted(keys(getattr(options, option))):
-            nodes.require(name, option)
-    if edges is None:
-        for name in sorted(keys(options.ignore_columns)):
-            nodes.require(name, "ignore_columns")
-    elif unknown := keys(options.ignore_columns) - {*nodes.columns, *edges.columns}:
-        raise InputError(
-            f"Neither {nodes.name} nor {edges.name} has a column {listing(sorted(unknown))}; "
-            f"correct {flag('ignore_columns')}."
-        )
+    for name in sorted(keys(options.feature_columns)):
+        nodes.require(name, "feature_columns")
+    for option in ("categorical_columns", "keep_columns", "ignore_columns"):
+        names = keys(getattr(options, option))
+        if edges is None:
+            for name in sorted(names):
+                nodes.require(name, option)
+        elif unknown := names - {*nodes.columns, *edges.columns}:
+            raise InputError(
+                f"Neither {nodes.name} nor {edges.name} has a column {listing(sorted(unknown))}; "
+                f"correct {flag(option)}."
+            )
 
 
 def _check_no_total(nodes: Table, id_name: str, adjacency: Adjacency) -> None:

@@ -91,9 +91,8 @@ def _named_columns(cells: Cells, schema: State | None) -> set[str]:
     named = set()
     for option in ("feature_columns", "keep_columns", "categorical_columns", "text_columns"):
         named |= keys(getattr(cells.options, option))
-    for option in () if schema else ("keep_columns", "text_columns"):
-        for name in sorted(keys(getattr(cells.options, option))):
-            cells.table.require(name, option)
+    for name in () if schema else sorted(keys(cells.options.text_columns)):
+        cells.table.require(name, "text_columns")
     return named
 
 

@@ -17,6 +17,8 @@ from d2gcn_pl.data.files.edge_columns import (
     measures_of,
     restore_edge_columns,
 )
+from d2gcn_pl.data.files.labels import Labels
+from d2gcn_pl.data.files.leaks import LeakFinder
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.files.types import find_target_nodes as find_target_nodes
@@ -84,7 +86,13 @@ class Links:
 
 
 def read_links(
-    edges: EdgeList | None, nodes: Cells, id_name: str, reading: Reading, notes: list[str]
+    edges: EdgeList | None,
+    nodes: Cells,
+    id_name: str,
+    label: str | None,
+    labels: Labels,
+    reading: Reading,
+    notes: list[str],
 ) -> Links:
     """Read the edges of the nodes in a table, as the reading's schema says if there is one."""
     schema, num_nodes = reading.schema, len(nodes.table)
@@ -100,7 +108,8 @@ def read_links(
     else:
         adjacency, state = weighted_adjacency(edges.ends, num_nodes, weight, schema, notes)
     node_type = None if schema else node_type_column(nodes)
-    known = Nodes(nodes, node_type, _id_orders(nodes.table.columns[id_name]))
+    secrets = Secrets(label, LeakFinder(labels, len(edges.table.columns)), num_nodes)
+    known = Nodes(nodes, node_type, _id_orders(nodes.table.columns[id_name]), secrets)
     links = describe_links(adjacency, edges, weight, known, reading, notes)
     edges.table.columns.clear()
     return replace(links, state=state | links.state)

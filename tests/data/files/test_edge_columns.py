@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
+from d2gcn_pl.data.feature_names import feature_names
 from d2gcn_pl.data.files import edge_columns
 from tests.data.files.sample import read_object
 
@@ -96,3 +97,26 @@ def test_an_undirected_edge_counts_once_however_it_is_listed():
     once = read_object((NODES, edges))
     assert not read_object((NODES, mirrored)).directed
     torch.testing.assert_close(read_object((NODES, mirrored), once.schema).x, once.x)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda edges: np.where(edges.source % 3, "good", "bad"),
+        lambda edges: (edges.source % 3 == 0) & (edges.target % 3 == 0),
+    ],
+)
+def test_a_column_that_gives_the_label_away_is_left_out_unless_named(make):
+    ends = np.random.default_rng(0).integers(60, size=(1500, 2))
+    edges = pd.DataFrame(ends, columns=["source", "target"]).assign(verdict=make)
+    graph = read_object((NODES, edges))
+    assert not used(graph)
+    assert "verdict (gives the label away" in " ".join(graph.notes)
+    assert used(read_object((NODES, edges), keep_columns=["verdict"])) == ["verdict"]
+
+
+def test_numbers_can_be_named_as_categories():
+    edges = payments().assign(code=[7, 30, 100] * 100)
+    graph = read_object((NODES, edges), categorical_columns=["code"])
+    assert "total code of incoming edges" not in graph.schema["edge_summaries"]
+    assert "mean code = 30 of incoming edges" in feature_names(graph.schema, graph.num_features)
