@@ -43,6 +43,7 @@ GPU_PARTS = {
 }
 LARGE_PARTS = {
     "baseline_accuracy": "baselines:accuracy",
+    "labelling": "labelling:accuracy",
     "large_minibatch": "minibatch:large_epoch",
     "large_loader": "minibatch:against_pyg",
     "large_ranks": "minibatch:ranks",

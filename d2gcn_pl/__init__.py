@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from d2gcn_pl.inference.model import Model, load
     from d2gcn_pl.inference.smoothness import mad
+    from d2gcn_pl.inference.suggest.table import suggest
     from d2gcn_pl.loading.module import GraphDataModule
     from d2gcn_pl.negatives import draw_negatives
     from d2gcn_pl.nn import D2GCN, D2GCNConv
@@ -28,6 +29,7 @@ __all__ = [
     "fit",
     "load",
     "mad",
+    "suggest",
 ]
 
 _HOMES = {
@@ -41,6 +43,7 @@ _HOMES = {
     "fit": "runs.fit",
     "load": "inference.model",
     "mad": "inference.smoothness",
+    "suggest": "inference.suggest.table",
 }
 
 

@@ -15,6 +15,7 @@ COMMANDS = {
     "validate": ("evaluate", "score a checkpoint on the validation nodes"),
     "test": ("evaluate", "score a checkpoint on the test nodes"),
     "predict": ("predict", "write a checkpoint's prediction for every node"),
+    "suggest": ("suggest", "write the nodes that are most worth labelling next"),
     "inspect": ("inspect", "describe a graph, and the memory that training needs"),
     "convert": ("convert", "write a graph as a memory-mapped store"),
     "sweep": ("sweep", "train a grid of settings over seeds, and compare them"),

@@ -1,0 +1,1 @@
+"""Choosing which nodes to label next."""
