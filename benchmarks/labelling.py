@@ -18,7 +18,8 @@ import d2gcn_pl
 from benchmarks.harness import Row, Setup
 from benchmarks.report import DOCS
 from d2gcn_pl.atomic import replacing, write_text
-from d2gcn_pl.graph import SPLITS, UNLABELLED, Graph
+from d2gcn_pl.data.sources import Source, load_graph
+from d2gcn_pl.graph import UNLABELLED, Graph
 from d2gcn_pl.inference.suggest.embedding import embed
 from d2gcn_pl.search.comparison import Estimate
 
@@ -49,7 +50,7 @@ class Repeat:
     """One random halving of a graph, which all the methods share."""
 
     def __init__(self, graph: Graph, seed: int, settings: Row | None = None) -> None:
-        self.graph, self.seed = replace(graph, ids=None), seed
+        self.graph, self.seed = graph, seed
         self.settings = _QUIET | {"seed_everything": seed} | (settings or {})
         order = np.random.default_rng(seed).permutation(graph.num_nodes)
         self.pool, self.test = np.array_split(order, 2)
@@ -73,23 +74,24 @@ class Repeat:
                 rows.append({"seed": self.seed, "method": method, "budget": budget, "acc": score})
         return rows
 
+    def labelled(self, nodes: np.ndarray) -> Data:
+        """The graph as a user has it, who knows only these nodes' labels and classes."""
+        y = torch.full_like(self.graph.y, UNLABELLED)
+        y[nodes] = self.graph.y[nodes].unique(return_inverse=True)[1]
+        return Data(self.graph.x, self.graph.adjacency.edge_index(), y=y)
+
     def fit(self, nodes: np.ndarray) -> tuple[d2gcn_pl.Model, float]:
-        """A model that knows only these nodes' labels and classes, and its test accuracy."""
-        graph = self.graph
-        classes, labels = graph.y[nodes].unique(return_inverse=True)
-        y = torch.full_like(graph.y, UNLABELLED)
-        y[nodes] = labels
+        """A model of these nodes' labels, and its test accuracy."""
         with tempfile.TemporaryDirectory() as run:
-            data = Data(graph.x, graph.adjacency.edge_index(), y=y)
-            model = d2gcn_pl.fit(data, self.settings | {"trainer.default_root_dir": run})
-        predicted = classes[model.predict(nodes=self.test)["label"].astype(int).tolist()]
-        return model, round(100 * float((predicted == graph.y[self.test]).double().mean()), 3)
+            settings = self.settings | {"trainer.default_root_dir": run}
+            model = d2gcn_pl.fit(self.labelled(nodes), settings)
+        y, numbers = self.graph.y, model.predict(nodes=self.test)["label"].astype(int).tolist()
+        is_right = y[nodes].unique()[numbers] == y[self.test]
+        return model, round(100 * float(is_right.double().mean()), 3)
 
     def suggested(self, nodes: np.ndarray, count: int, model: d2gcn_pl.Model | None) -> np.ndarray:
-        y, allowed = torch.full_like(self.graph.y, UNLABELLED), torch.zeros(len(self.graph.y)) > 0
-        y[nodes], allowed[self.pool] = 0, True  # it asks only which nodes have a label
-        no_split = dict.fromkeys(SPLITS, torch.arange(0))
-        graph = replace(self.graph, y=y, splits=no_split, target_nodes=allowed)
+        allowed = torch.from_numpy(np.isin(np.arange(self.graph.num_nodes), self.pool))
+        graph = replace(load_graph(Source(self.labelled(nodes))), target_nodes=allowed)
         return d2gcn_pl.suggest(graph, count, model)["id"].to_numpy(np.int64)
 
     def random(self, nodes: np.ndarray, count: int, model: d2gcn_pl.Model | None) -> np.ndarray:

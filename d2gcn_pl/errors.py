@@ -8,6 +8,10 @@ class InputError(ValueError):
     """
 
 
+class MayHaveNoLabels(InputError):
+    """No column is clearly the label. Where labels are still to be collected, that is no fault."""
+
+
 def require_range(name: str, value: float, low: float, high: float = float("inf")) -> None:
     """Refuse a setting outside ``[low, high]``."""
     if not low <= value <= high:

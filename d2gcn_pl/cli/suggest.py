@@ -32,7 +32,7 @@ def main(name: str, args: list[str]) -> None:
     write_suggestions(output, table)
     done = (
         f"Wrote {len(table):,} nodes to {output}. Fill in its label column, and keep it in the "
-        "graph's folder for fit to read."
+        "graph's folder, or give it to fit with --data.files.labels."
     )
     print(*graph.notes, done, sep="\n")
 

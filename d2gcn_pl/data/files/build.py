@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from d2gcn_pl.data.files import ids as node_ids
+from d2gcn_pl.data.files.answers import add_answers
 from d2gcn_pl.data.files.assemble import assemble
 from d2gcn_pl.data.files.features import make_features
 from d2gcn_pl.data.files.labels import read_labels
@@ -52,7 +53,9 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
         pa.default_memory_pool().release_unused()
         directed = edges.directed if parts.directed is None else parts.directed
         listed = EdgeList(numbers, edges, tables.weight, directed)
-    label, split_name, names = find_roles(cells, tables, schema, notes)
+    label, split_name, names = find_roles(cells, tables, schema, bool(parts.answers), notes)
+    if parts.answers:
+        label = add_answers(cells, ids, parts.answers, label, split_name, notes)
     cells = Cells(nodes, replace(options, label_column=label or NO_LABEL))
     labels = read_labels(cells, label, split_name, parts.num_splits, reading, notes)
     links = read_links(listed, cells, id_name, label, labels, reading, notes)

@@ -53,7 +53,7 @@ _DAMAGED = (
     *(BadZipFile, zlib.error, csv.Error, pa.ArrowException),
 )
 # A whole graph is read first, and edges late, as the nodes' ids help to make sense of them.
-_ORDER = {"graph": 0, "edges": 2, "edge_values": 3, "rows": 3}
+_ORDER = {"graph": 0, "edges": 2, "edge_values": 3, "rows": 3, "answers": 3}
 
 
 def read_parts(path: Path, options: FileOptions, reading: Reading) -> Parts:
@@ -121,6 +121,9 @@ class _Reader:
     def read(self, path: Path, role: str) -> None:
         if role == "graph":
             self._read_graph(path)
+        elif role == "answers":
+            own = replace(self.options, nodes_header=None, delimiter=None)  # not the graph's format
+            self.parts.answers.append(replace(self, options=own)._table(path, "labels", None, None))
         elif suffix(path) in ARRAYS:
             self._read_arrays(path, role)
         elif suffix(path) in JSON:

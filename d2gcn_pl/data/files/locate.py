@@ -74,7 +74,7 @@ def source_files(path: Path, options: FileOptions) -> list[Path]:
     """List the files on which reading the graph at ``path`` depends."""
     files = data_files(path) if is_folder(path) else [path]
     folder = path if is_folder(path) else path.parent
-    named = (folder / name for role in _NAMED for name in options.listed(role))
+    named = (folder / name for role in (*_NAMED, "labels") for name in options.listed(role))
     files = sorted(file for file in {*files, *named} if file.exists())
     return [each for file in files for each in (*shards(file), header_file(file)) if each]
 
@@ -83,8 +83,8 @@ def locate(path: Path, options: FileOptions, needs_edges: bool, schema: Any) -> 
     """Give each file to be read its role.
 
     That is one of ``FILE_WORDS``, a part of the split, the whole ``graph``, ``edge_values``, the
-    ``rows`` of a matrix, or ``other``. If edges are optional, a lone ``table`` may hold either
-    nodes or edges, and its columns decide once it has been read.
+    ``rows`` of a matrix, the ``answers`` to ``suggest``, or ``other``. If edges are optional, a
+    lone ``table`` may hold either nodes or edges, and its columns decide once it has been read.
     """
     if not path.exists():
         raise InputError(f"{path} does not exist; give a graph's folder or file.")
@@ -100,6 +100,12 @@ def locate(path: Path, options: FileOptions, needs_edges: bool, schema: Any) -> 
     for file, role in absent.items():
         if role != "features" or file.suffix:  # which may be the name of an array
             raise InputError(f"There is no file {file}; correct {flag(role)}.")
+    answers = {folder / name: "answers" for name in options.listed("labels")}
+    for file in [file for file in answers if not file.exists()]:
+        if schema is None:  # a graph that is only used for prediction may lack them
+            raise InputError(f"There is no file {file}; correct {flag('labels')}.")
+        del answers[file]
+    found |= answers
     if is_folder(path):
         found = _search(folder, found, options, needs_edges, schema)
     elif options.edges:
@@ -119,7 +125,10 @@ def _search(
     ignored = options.listed("ignore_files")
     files = [file for file in data_files(folder) if file not in given]
     files = [file for file in files if not _is_among(file, ignored)]
-    found = _named_roles(files, options)
+    answers = dict.fromkeys(filter(_holds_suggestions, files), "answers")
+    answers |= {file: role for file, role in given.items() if role == "answers"}
+    given = {file: role for file, role in given.items() if file not in answers}
+    found = _named_roles([file for file in files if file not in answers], options)
     found = {file: role for file, role in found.items() if role not in given.values()} | given
     if "edges" in found.values():
         found = {file: role for file, role in found.items() if role != "adjacency"}
@@ -133,7 +142,8 @@ def _search(
         found |= _find_edges(folder, found, needs_edges)
     # Another copy of the whole graph, or a file of a format that is not read, has nothing to add.
     unusable = NETWORKS | FOREIGN.keys()
-    return {f: role for f, role in found.items() if role != "other" or suffix(f) not in unusable}
+    found = {f: role for f, role in found.items() if role != "other" or suffix(f) not in unusable}
+    return found | answers
 
 
 def _named_roles(files: list[Path], options: FileOptions) -> Roles:
@@ -241,6 +251,15 @@ def _holds_predictions(file: Path) -> bool:
     from d2gcn_pl.data.predictions import holds_predictions
 
     return file.is_file() and holds_predictions(file)
+
+
+def _holds_suggestions(file: Path) -> bool:
+    """Whether a table has the usual name, or the columns, of those that ``suggest`` writes."""
+    if not file.is_file() or suffix(file) not in TABLES:
+        return False
+    with file.open("rb") as stream:
+        header = set(words(stream.readline(1000).decode(errors="replace")))
+    return file.name.lower().startswith("to_label") or {"label", "typicality", "novelty"} <= header
 
 
 def _rivals(files: list[Path], what: str, remedy: str) -> InputError:

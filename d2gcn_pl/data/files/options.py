@@ -21,6 +21,8 @@ class FileOptions:
         edges: The file with the edge list, or a list with one for each type of edge.
         features: One or more files of further features: tables to join to the nodes, and JSON lists
             of indices or a matrix. In an archive or a dict, the names of arrays.
+        labels: One or more files from suggest, with their labels filled in. Those in the graph's
+            folder are found without this.
         ignore_files: Files, sheets or arrays to leave unread.
         features_order: Whether row i of a matrix, or of a table without ids, belongs to the node
             with id i or to row i of the node table. It is asked for where both are possible.
@@ -93,6 +95,7 @@ class FileOptions:
     edges_layout: Literal["rows", "columns", "matrix"] | None = None
     unlisted_ids: Literal["drop", "add"] | None = None
     label_columns: list[str | int] | None = None
+    labels: str | list[str] | None = None
 
     def listed(self, option: str) -> list[str]:
         """The value of an option that takes one name or several, as a list."""

@@ -19,3 +19,4 @@ class Parts:
     directed: bool | None = None  # if the format says
     tables: list[Table] = field(default_factory=list)  # any others, each with its role
     unread: dict[str, Any] = field(default_factory=dict)  # the shapes of arrays with no role
+    answers: list[Table] = field(default_factory=list)  # the filled-in files of suggest

@@ -13,8 +13,8 @@ from d2gcn_pl.data.files.labels import MASKS, SPLIT_WORDS
 from d2gcn_pl.data.files.names import DATABASE_TYPES, USUAL, is_unnamed, key, keys, natural, plain
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import NO_LABEL, flag, is_early
-from d2gcn_pl.data.files.table import Table
-from d2gcn_pl.errors import InputError
+from d2gcn_pl.data.files.table import Table, is_empty
+from d2gcn_pl.errors import InputError, MayHaveNoLabels
 from d2gcn_pl.features.base import State
 from d2gcn_pl.features.notes import listing
 
@@ -26,7 +26,7 @@ _MASK = re.compile(r"(?:is_)?([a-z]+)(?:_mask)?")
 
 
 def find_roles(
-    cells: Cells, tables: Tables, schema: State | None, notes: list[str]
+    cells: Cells, tables: Tables, schema: State | None, has_answers: bool, notes: list[str]
 ) -> tuple[str | None, str | None, list[str]]:
     """Name the label, the split and the features. Labels in several columns become a new one."""
     nodes, options = cells.table, cells.options
@@ -50,8 +50,13 @@ def find_roles(
         label = nodes.find("label_column", options)
     else:
         free = [n for n in free if not is_unnamed(n) and not (n == "type" and tables.is_merged)]
-        label = _label(cells, free, hints, idle)
-        if label is None:
+        try:
+            label = _label(cells, free, hints, idle)
+        except MayHaveNoLabels:
+            if not has_answers:
+                raise
+            label = None
+        if label is None and not has_answers:
             notes.append(
                 f"Found no labels; to train, name their column with {flag('label_column')}."
             )
@@ -154,7 +159,8 @@ def _label(cells: Cells, names: list[str], hints: list[str], idle: set[str]) -> 
         return "label"  # which is refused for its count of classes, unless it lists labels
     classes.sort(key=lambda name: evidence.is_numeric(nodes.columns[name]))
     reasons = "".join(f"{name} {why}, and " for name, why in doubts.items())
-    raise InputError(
+    is_partial = any(pc.mean(is_empty(nodes.columns[name])).as_py() > 0.5 for name in classes)
+    raise (InputError if doubts or is_partial else MayHaveNoLabels)(
         f"{nodes.name}: {reasons}no {'other ' * bool(doubts)}column has a usual name for a label; "
         f"set {flag('label_column')} to the one to predict, such as {listing(classes or doubts, 4)}"
         f", or to {NO_LABEL}."

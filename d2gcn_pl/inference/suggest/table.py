@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +12,10 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from d2gcn_pl.data.files.options import NO_LABEL, flag
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.splits import SplitOptions
-from d2gcn_pl.errors import InputError
+from d2gcn_pl.errors import InputError, MayHaveNoLabels
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.model import Model
 from d2gcn_pl.inference.suggest.choice import MAX_COUNT, Choice, choose
@@ -54,7 +56,11 @@ def source_like(model: Model | None, graph: Any) -> Source:
 
 def read_graph(source: Source, needs_edges: bool) -> Graph:
     """Read without a model's schema, in which nodes of a newly found class would be unlabelled."""
-    return load_graph(replace(source, split=SplitOptions()), None, needs_edges)
+    source = replace(source, split=SplitOptions())
+    with suppress(MayHaveNoLabels):
+        return load_graph(source, None, needs_edges)
+    files = replace(source.files, label_column=NO_LABEL)
+    return load_graph(replace(source, files=files), None, needs_edges)
 
 
 def suggestions(graph: Graph, source: Source, count: int, model: Model | None) -> pd.DataFrame:
@@ -62,11 +68,10 @@ def suggestions(graph: Graph, source: Source, count: int, model: Model | None) -
     wanted = ~graph.labelled if graph.target_nodes is None else ~graph.labelled & graph.target_nodes
     unlabelled, labelled = wanted.nonzero()[:, 0], graph.labelled.nonzero()[:, 0]
     if not len(unlabelled):
-        column = f" in the column {name}" if (name := graph.schema.get("label")) else ""
-        raise InputError(
-            f"Every node that can have a label has one{column}, so there is none to suggest; give "
-            "a graph with unlabelled nodes."
-        )
+        remedy = "give a graph with unlabelled nodes"
+        if name := graph.schema.get("label"):
+            remedy = f"if the column {name} holds no labels, set {flag('label_column')} {NO_LABEL}"
+        raise InputError(f"Every node has a label, so there is none to suggest; {remedy}.")
     if count > len(unlabelled):
         log.warning(f"Only {len(unlabelled):,} nodes have no label, so all are suggested.")
     if model is not None and model.task == "regression":
