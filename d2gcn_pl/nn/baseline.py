@@ -47,8 +47,8 @@ class Baseline(LayeredNetwork):
         self, x: Tensor, edge_index: Tensor, neg_edge_index: Tensor | None = None
     ) -> Tensor:
         """Logits for every node. Self-loops are left out, as they are of a graph in training."""
-        edges = edge_index[:, edge_index[0] != edge_index[1]]
-        block = Block.from_edges(x, edges, neg_edge_index, None, None)
+        mask = self.conv(0).edge_mask(edge_index)
+        block = Block.without_loops(x, edge_index, neg_edge_index, mask)
         return self.classify(last(self.states(BlockRunner(as_rows(x), [block]))))
 
     def classify(self, h: Tensor) -> Tensor:

@@ -60,6 +60,7 @@ class Block:
         distant: in evaluation, the negatives that are not listed.
         first: the column of the first row's node. The other rows' nodes follow it.
         relations: for each entry of ``neighbors``, the bits of the graph's relations that hold.
+        mask: for each entry of ``neighbors``, an explainer's factor on its normalised message.
     """
 
     def __init__(
@@ -69,12 +70,14 @@ class Block:
         distant: Distant | None = None,
         first: int = 0,
         relations: Tensor | None = None,
+        mask: Tensor | None = None,
     ) -> None:
         self.neighbors = neighbors
         self.negatives = negatives
         self.distant = distant
         self.first = first
         self.relations = relations
+        self.mask = mask
         self._derived: dict[Any, Any] = {}  # from the neighbours alone, on first use
 
     def with_negatives(self, negatives: SparseMatrix | None, distant: Distant | None) -> "Block":
@@ -91,6 +94,12 @@ class Block:
         """The rows of ``x``, which has one for each column, that belong to this block's nodes."""
         return x[self.first : self.first + self.height]
 
+    def masked(self, matrix: SparseMatrix) -> SparseMatrix:
+        """A matrix that has the entries of ``neighbors``, times the ``mask``."""
+        if self.mask is None:
+            return matrix
+        return SparseMatrix(matrix.pattern, matrix.values * self.mask)
+
     @_derived
     def entries(self) -> tuple[Tensor, Tensor]:
         """The row and the column of each entry of ``neighbors``."""
@@ -101,7 +110,8 @@ class Block:
         """The matrix that averages each node's neighbours, without the node itself."""
         pattern, (rows, columns) = self.neighbors.pattern, self.entries()
         counts = (pattern.indptr.diff() - 1).clamp(min=1)
-        return SparseMatrix(pattern, (columns != rows + self.first) / counts.index_select(0, rows))
+        values = (columns != rows + self.first) / counts.index_select(0, rows)
+        return self.masked(SparseMatrix(pattern, values))
 
     @_derived
     def relation_means(self, count: int) -> SparseMatrix:
@@ -121,7 +131,8 @@ class Block:
             pattern, order = Pattern.sorting(rows, columns[at], count * self.height, pattern.width)
             rows, values = rows[order], values[at[order]]
         totals = values.new_zeros(pattern.height).index_add(0, rows, values)
-        return SparseMatrix(pattern, values / totals.where(totals > 0, 1).index_select(0, rows))
+        values = values / totals.where(totals > 0, 1).index_select(0, rows)
+        return self.masked(SparseMatrix(pattern, values))  # only blocks of one relation have masks
 
     @_derived
     def log_degree(self) -> Tensor:
@@ -145,6 +156,7 @@ class Block:
         negatives: Edges | None,
         weight: Tensor | None,
         degree: Tensor | None,
+        mask: Tensor | None = None,
     ) -> Self:
         """Normalise a graph on the rows of ``x`` as ``GCNConv`` does. See :class:`D2GCNConv`."""
         size, dtype = x.shape[0], torch.promote_types(x.dtype, torch.float32)
@@ -169,19 +181,31 @@ class Block:
             return SparseMatrix.from_entries(rows, columns, values, size)
 
         nodes = torch.arange(size, device=source.device)
-        neighbors = normalised(
-            torch.cat([target, nodes]), torch.cat([source, nodes]), torch.cat([weight, loops])
-        )
+        entries = torch.cat([target, nodes]), torch.cat([source, nodes])
+        neighbors = normalised(*entries, torch.cat([weight, loops]))
+        if mask is not None:  # as in PyG, a node's message to itself is never masked
+            mask = torch.cat([mask.to(dtype), torch.ones_like(loops)])
+            mask = SparseMatrix.from_entries(*entries, mask, size).values
         if negatives is None:
-            return cls(neighbors, None)
+            return cls(neighbors, mask=mask)
         source, target, _ = _unpack(negatives, size, "neg_edge_index")
-        return cls(neighbors, normalised(target, source, scale.new_ones(())))
+        return cls(neighbors, normalised(target, source, scale.new_ones(())), mask=mask)
+
+    @classmethod
+    def without_loops(
+        cls, x: Tensor, edges: Tensor, negatives: Tensor | None, mask: Tensor | None
+    ) -> Self:
+        """The same for unweighted edges, leaving self-loops out as a graph in training does."""
+        kept = edges[0] != edges[1]
+        mask = None if mask is None else mask[kept]
+        return cls.from_edges(x, edges[:, kept], negatives, None, None, mask)
 
     def to(self, device: torch.device) -> "Block":
         negatives = None if self.negatives is None else self.negatives.to(device)
         distant = None if self.distant is None else self.distant.to(device)
         relations = None if self.relations is None else send(self.relations, device)
-        return Block(self.neighbors.to(device), negatives, distant, self.first, relations)
+        mask = None if self.mask is None else self.mask.to(device)
+        return Block(self.neighbors.to(device), negatives, distant, self.first, relations, mask)
 
 
 def edge_lists(blocks: list[Block]) -> tuple[Tensor, Tensor]:

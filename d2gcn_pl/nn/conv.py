@@ -75,7 +75,8 @@ class D2GCNConv(Propagation):
             degree: ``[N]``, for a sampled sub-graph: each node's degree in the whole graph, without
                 its self-loop. It normalises, and scales the sampled neighbours' sum up to all.
         """
-        block = Block.from_edges(x, edge_index, neg_edge_index, edge_weight, degree)
+        mask = self.edge_mask(edge_index)
+        block = Block.from_edges(x, edge_index, neg_edge_index, edge_weight, degree, mask)
         return self.add_bias(self.propagate(as_rows(x), block))
 
     def propagate(self, x: Rows, block: Block) -> Tensor:

@@ -54,7 +54,7 @@ class GATLayer(D2GCNConv):
         if self.training:
             weights = dropout(weights, self.attention_dropout)  # type: ignore[assignment]
         by_head = zip(weights.T.contiguous(), sent.chunk(self.heads, 1), strict=True)
-        sums = [SparseMatrix(pattern, values).times(part) for values, part in by_head]
+        sums = [block.masked(SparseMatrix(pattern, values)).times(part) for values, part in by_head]
         return (torch.stack(sums, 1) / totals[:, :, None]).flatten(1).to(sent.dtype)
 
     def _scores(self, rows: Tensor, attention: Tensor) -> Tensor:

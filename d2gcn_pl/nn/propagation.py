@@ -1,9 +1,12 @@
 """The sums of a D2GCN layer, without its weights."""
 
+import sys
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
-from d2gcn_pl.nn.block import Block
+from d2gcn_pl.nn.block import Block, Edges
 from d2gcn_pl.nn.sparse import Rows
 
 Messages = tuple[Tensor, Tensor]
@@ -36,6 +39,16 @@ class Propagation(nn.Module):
             self.omega = nn.Parameter(torch.tensor(float(omega)))
         else:
             self.register_buffer("omega", torch.tensor(float(omega)), persistent=False)
+        self._hold_masks()
+
+    def train(self, mode: bool = True) -> Self:
+        self._hold_masks()  # PyG may have been imported since, and its Explainer calls eval()
+        return super().train(mode)
+
+    def edge_mask(self, edge_index: Edges) -> Tensor | None:
+        """The factor that one of PyG's explainers has put on each edge's message, if any."""
+        holder = self._modules.get("masks")
+        return None if holder is None else holder(edge_index)
 
     def propagate(self, x: Rows, block: Block) -> Tensor:
         """Eq. 9 for the block's rows."""
@@ -54,7 +67,7 @@ class Propagation(nn.Module):
         return out.addcmul_(block.negatives.times(messages[1]), self.omega, value=-1)
 
     def from_neighbors(self, sent: Tensor, block: Block) -> Tensor:
-        return block.neighbors.times(sent)
+        return block.masked(block.neighbors).times(sent)
 
     def subtract_mean(self, sums: Tensor, counts: Tensor, mean: Tensor) -> Tensor:
         """Complete the second sum in place, with ``counts`` times the ``mean`` message a row."""
@@ -62,3 +75,10 @@ class Propagation(nn.Module):
 
     def add_bias(self, out: Tensor) -> Tensor:
         return out if self.bias is None else out + self.bias
+
+    def _hold_masks(self) -> None:
+        """Let PyG's explainers find this layer, in a program that has imported PyG."""
+        if "torch_geometric" in sys.modules and "masks" not in self._modules:
+            from d2gcn_pl.nn.mask_holder import MaskHolder
+
+            self.masks = MaskHolder()

@@ -110,8 +110,8 @@ class Relational(LayeredNetwork):
                 "The network tells directions or types of edges apart, and edge_index does not "
                 "give them; predict with a trainer or with d2gcn_pl.load."
             )
-        edges = edge_index[:, edge_index[0] != edge_index[1]]
-        block = Block.from_edges(x, edges, neg_edge_index, None, None)
+        mask = self.conv(0).edge_mask(edge_index)
+        block = Block.without_loops(x, edge_index, neg_edge_index, mask)
         return self.classify(last(self.states(BlockRunner(as_rows(x), [block]))))
 
     def encode(self, x: Rows, labels: Tensor | None = None) -> Tensor:

@@ -121,7 +121,8 @@ class D2GCN(LayeredNetwork):
         degree: Tensor | None = None,
     ) -> Tensor:
         """Logits ``[N, out_channels]``. The arguments are those of :meth:`D2GCNConv.forward`."""
-        block = Block.from_edges(x, edge_index, neg_edge_index, edge_weight, degree)
+        mask = self.conv(0).edge_mask(edge_index)
+        block = Block.from_edges(x, edge_index, neg_edge_index, edge_weight, degree, mask)
         return self.classify(last(self.states(BlockRunner(as_rows(x), [block]))))
 
     def encode(self, x: Rows, labels: Tensor | None = None) -> Tensor:
