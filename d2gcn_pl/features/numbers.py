@@ -109,18 +109,27 @@ class Standard(NumberEncoder):
 
 
 class HeavyTailed(NumberEncoder):
-    """Any other numbers, as their quantiles, which are centred and stretched to variance 1."""
+    """Any other numbers, each as the quantile of a normal distribution that its rank gives.
+
+    No outlier can then dominate, and the values in the tail stay apart, as they do on a log scale.
+    """
 
     kind, description = "skewed", "number with heavy tails, as quantiles"
 
     @classmethod
     def fit_scaler(cls, known: np.ndarray) -> State | None:
-        from sklearn.preprocessing import QuantileTransformer
+        from scipy.special import ndtr, ndtri
 
-        scaler = QuantileTransformer(n_quantiles=min(_QUANTILES, len(known)), subsample=None)
-        return _fitted(scaler.fit(known), "quantiles_", "references_")
+        ordered, count = np.sort(known[:, 0]), len(known)
+        levels = ndtr(np.linspace(-1, 1, _QUANTILES) * ndtri(1 - 0.5 / count))
+        knots = np.unique(ordered[(levels * count).astype(int)])
+        ranks = (ordered.searchsorted(knots, "left") + ordered.searchsorted(knots, "right")) / 2
+        return {"knots": knots.tolist(), "scores": ndtri(ranks / count).tolist()}
 
     def scale(self, values: np.ndarray) -> np.ndarray:
+        if "knots" in self.state:
+            return np.interp(values, self.state["knots"], self.state["scores"])
+        # Checkpoints of version 0.2 hold quantiles of a uniform distribution with variance 1.
         knots, levels = (np.ravel(self.state["fitted"][k]) for k in ("quantiles_", "references_"))
         # A value that fills several quantiles gets the midpoint of its highest and lowest level,
         # except that the smallest and largest values always get 0 and 1.

@@ -137,19 +137,23 @@ def test_a_row_does_not_depend_on_the_order_or_presence_of_others(kind, data):
     [
         (NORMAL, preprocessing.StandardScaler(), np.asarray),
         (ZEROS, preprocessing.MaxAbsScaler(), lambda x: np.sign(x) * np.log1p(abs(x))),
-        *(
-            (x, preprocessing.QuantileTransformer(n_quantiles=101), np.asarray)
-            for x in (SKEWED, -SKEWED)
-        ),
     ],
 )
 def test_new_numbers_are_scaled_as_scikit_learn_scales_them(values, scaler, before):
     new = np.r_[values, values * 3 - 1]
     expected = scaler.fit(before(values[:, None])).transform(before(new[:, None]))
-    if isinstance(scaler, preprocessing.QuantileTransformer):
-        expected = (expected - 0.5) * np.sqrt(12)
     x = features(fit_column(column(values), []), column(new))
     np.testing.assert_array_equal(x, expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("values", [SKEWED, -SKEWED])
+def test_stored_uniform_quantiles_are_read_as_scikit_learn_reads_them(values):
+    scaler = preprocessing.QuantileTransformer(n_quantiles=101).fit(values[:, None])
+    fitted = {name: getattr(scaler, name).tolist() for name in ("quantiles_", "references_")}
+    encoder = restore_column({"kind": "skewed", "missing": 0, "fitted": fitted})
+    new = np.r_[values, values * 3 - 1]
+    expected = (scaler.transform(new[:, None]) - 0.5) * np.sqrt(12)
+    np.testing.assert_array_equal(features(encoder, column(new)), expected.astype(np.float32))
 
 
 def test_categories_are_one_hot_as_in_scikit_learn():

@@ -11,8 +11,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import QuantileTransformer
 
 from d2gcn_pl.errors import InputError
 from tests.data.files.sample import assert_same, edge_weights, frames, read_object, read_text
@@ -51,10 +51,13 @@ def test_other_types_of_numbers(kind):
     assert features_of([kind(730_000), kind(730_002)]).x.flatten().tolist() == [-1, 1]
 
 
-def test_heavy_tails_become_quantiles():
-    values = np.random.default_rng(0).lognormal(0, 4, 300)
-    ranks = QuantileTransformer(n_quantiles=101).fit_transform(values[:, None])
-    np.testing.assert_allclose(features_of(values).x, (ranks - 0.5) * 12**0.5, atol=1e-6)
+@pytest.mark.parametrize("smallest", [0, 1])  # 1 ties half of the values
+def test_heavy_tails_become_normal_scores(smallest):
+    values = np.random.default_rng(0).lognormal(0, 1.5, 300).clip(smallest)
+    scores = stats.norm.ppf((stats.rankdata(values) - 0.5) / len(values))
+    errors = np.abs(features_of(values).x[:, 0].numpy() - scores)
+    assert errors.mean() < 0.01
+    assert errors[values.argsort()[-10:]].max() < 0.06
 
 
 def test_mostly_zero_columns_keep_their_zeros():
