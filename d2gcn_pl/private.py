@@ -35,6 +35,12 @@ def uncount_resumed_epoch(trainer: Any) -> None:
         progress.total.processed -= 1
 
 
+def boosted_trees(model: Any) -> tuple[Any, list[list[Any]]]:
+    """A fitted ``HistGradientBoosting`` model's starting outputs, and each round's trees' nodes."""
+    rounds = [[tree.nodes for tree in grown] for grown in model._predictors]
+    return model._baseline_prediction.ravel(), rounds
+
+
 def option_names(parser: Any) -> list[str]:
     """The dotted name of each of an argparse parser's options."""
     return [action.dest for action in parser._actions]

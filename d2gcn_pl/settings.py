@@ -71,9 +71,10 @@ class ModelSettings:
         stack: The network. Five are D2GCN: relational tells the edges' directions and types apart,
             and suits many labels; residual smooths over the edges, and trains at any depth;
             decoupled propagates an MLP's logits; plain is the paper's; authors is plain with the
-            authors' initialisation. The baselines are mlp, sage and gat. The default is residual
-            for few labels, for wide features on a homophilous graph, or if a setting is given that
-            only it reads; otherwise it is relational.
+            authors' initialisation. The baselines are mlp, sage, gat, trees, label_propagation and
+            majority, and an ensemble is what tune makes. The default is residual for few labels,
+            for wide features on a homophilous graph, or if a setting is given that only it reads;
+            otherwise it is relational.
         dropout: The dropout rate on hidden states. The default is 0.2 for D2GCN, and otherwise 0.5.
         input_dropout: The dropout rate on the features. The default is 0.1 under 256 features;
             otherwise 0.5, or 0.7 with the consistency loss. With model.network it is 0.
@@ -124,6 +125,7 @@ class ModelSettings:
             residual and decoupled stacks. By default they are in a relational stack.
         num_relations: How many directions and types of edge a relational stack tells apart: the
             graph's number, which is the default, or 1 to treat all edges alike.
+        members: The settings of each network in an ensemble. They are chosen by tune.
     """
 
     hidden_channels: int = 64
@@ -159,6 +161,7 @@ class ModelSettings:
     calibrate: bool = True
     label_inputs: bool | None = None
     num_relations: int | None = None
+    members: list[dict[str, bool | int | float | str | None]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if isinstance(self.network, Mapping):  # as Lightning's configs write a class
@@ -184,6 +187,8 @@ class ModelSettings:
             raise InputError(
                 f"model.stack is {self.stack}, but model.network takes its place; set only one."
             )
+        if self.members and self.stack != "ensemble":
+            raise InputError("model.members are only for the ensembles of tune; leave them unset.")
         kind = self._stack_class if self.network is None else External
         if self.label_inputs and (
             self.network is not None or self.stack not in (None, *_WITH_ENCODER)
@@ -290,6 +295,8 @@ class ModelSettings:
         if self.network is None and self.network_args:
             raise InputError("model.network_args are given without a network; set model.network.")
         if self.network is None:
+            members = (self.updated(each | {"members": []}) for each in self.members)
+            values = values | {"members": [each.build_network() for each in members]}
             return kind(**{name: values[name] for name in signature(kind).parameters})
         is_built = isinstance(self.network, nn.Module)
         module = self.network if is_built else self._build_module(kind)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 from pytorch_lightning.callbacks import LambdaCallback
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from d2gcn_pl import D2GCNModule, private
 from tests.small import data_module, quiet_trainer
@@ -48,3 +49,11 @@ def test_no_other_file_reaches_into_a_trainer_or_a_parser():
             if isinstance(node, ast.Attribute) and file.name != "private.py":
                 is_foreign = ast.unparse(node.value).endswith(("trainer", "parser", "strategy"))
                 assert not (is_foreign and node.attr.startswith(("_", "fit_loop"))), file
+
+
+def test_boosted_trees_are_read():
+    model = HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=1, learning_rate=1)
+    start, rounds = private.boosted_trees(model.fit([[0], [2]], [1, 5]))
+    ((first,), _) = rounds
+    assert (start.tolist(), first["num_threshold"][0]) == ([3], 1)
+    assert first["value"][[first["left"][0], first["right"][0]]].round(6).tolist() == [-2, 2]

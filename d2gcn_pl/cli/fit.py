@@ -22,7 +22,8 @@ def main(name: str, args: list[str]) -> int:
         line = f"Best of {metrics['epochs']} epochs: epoch {metrics['best_epoch'] + 1}"
         if "seconds_per_epoch" in metrics:
             line += f"; {metrics['seconds_per_epoch']:.3g} s an epoch"
-        print(line, *summary(metrics, run.module), sep="\n")
+        print(line if metrics["epochs"] else "No epoch was run")
+        print(*summary(metrics, run.module), sep="\n")
         if not run.is_trial:
             print(f"Run folder: {run.folder.path}")
     return 0

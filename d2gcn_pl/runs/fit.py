@@ -18,6 +18,7 @@ from d2gcn_pl.inference.compatibility import check_same_model
 from d2gcn_pl.inference.model import Model
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.migrations import FORMAT_KEY
+from d2gcn_pl.nn.direct import DirectNetwork
 from d2gcn_pl.runs import cluster
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.folder import RunFolder
@@ -28,6 +29,7 @@ from d2gcn_pl.training.allocator import ReuseMemory
 from d2gcn_pl.training.board import Board
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
 from d2gcn_pl.training.checkpoints import Resumable, Stopped
+from d2gcn_pl.training.direct import fit_directly, fit_network
 from d2gcn_pl.training.module import D2GCNModule
 from d2gcn_pl.training.progress import EpochTimer
 
@@ -64,7 +66,11 @@ def metrics_of(module: D2GCNModule) -> dict[str, float]:
 
 
 class Run:
-    """One run of ``fit``."""
+    """One run of ``fit``.
+
+    Attributes:
+        fit_network: fits a network that needs no epochs.
+    """
 
     def __init__(self, config: RunConfig) -> None:
         self.config = config
@@ -72,7 +78,7 @@ class Run:
         self.settings, options = config.plain(), config.trainer
         self.settings["data"] |= {key: self.data.hparams[key] for key in ("graph", "root")}
         self.is_trial = bool(options["fast_dev_run"])  # which writes nothing
-        self.timer = EpochTimer()
+        self.timer, self.fit_network = EpochTimer(), fit_network
         self.fingerprint = self._read_graph().fingerprint
         if options["default_root_dir"]:
             self.folder = RunFolder(options["default_root_dir"])
@@ -92,6 +98,12 @@ class Run:
             default_root_dir=self.folder.path,
             logger=TensorBoardLogger(self.folder.path, "", "", default_hp_metric=False),
         )
+        self._is_direct = issubclass(config.model.network_class(), DirectNetwork)
+        if self._is_direct and self.trainer.world_size > 1:
+            raise InputError(
+                f"model.stack {config.model.stack} is fitted in one process; set "
+                "--trainer.devices 1 and --trainer.num_nodes 1."
+            )
 
     def finish(self, has_lock: bool = False) -> dict[str, float]:
         """Train for as long as is left, score the best epoch, and return the run's metrics.
@@ -154,7 +166,10 @@ class Run:
 
     def _train_and_score(self) -> None:
         trainer, model, data = self.trainer, self.module, self.data
-        trainer.fit(model, datamodule=data, ckpt_path=self._start_from)
+        if self._is_direct:
+            self._fit_directly()
+        else:
+            trainer.fit(model, datamodule=data, ckpt_path=self._start_from)
         self._resumable.stop_if_signalled(model)
         model.load_best()
         model.evaluations.clear()
@@ -165,6 +180,19 @@ class Run:
         trainer.loggers = loggers
         if len(data.graph.splits["test"]):
             trainer.test(model, datamodule=data, verbose=False)
+
+    def _fit_directly(self) -> None:
+        """Such a fit leaves nothing to resume from, so a repeated command fits again."""
+        if self._start_from is not None:
+            raise InputError(
+                f"model.stack {self.config.model.stack} is fitted in one go, and cannot go on from "
+                "a checkpoint; leave out --ckpt_path."
+            )
+        fit_directly(self.trainer, self.module, self.data, self.fit_network)
+        if not self.is_trial:
+            _Opening(self).on_train_start(self.trainer, self.module)
+        if self._resumable.folder is not None:
+            self.trainer.save_checkpoint(self.folder.best, weights_only=False)
 
     def _record(self) -> dict[str, float]:
         trainer, model, data = self.trainer, self.module, self.data

@@ -31,19 +31,19 @@ in_every_mode = pytest.mark.parametrize(
 )
 
 
+def command(folder, ranks, *args):
+    if ranks > 1:
+        Job(folder, *args, ranks=ranks).succeeds()
+    else:
+        assert main([*args, f"--trainer.default_root_dir={folder}"]) == 0
+
+
 def check_contract(settings, mode, tmp_path, network=None):
     """Train with ``settings``, and return the metrics. ``network`` is one to be named again."""
     flags, ranks, epochs = MODES[mode]
-    again = [f"--model.network={network}"] if network else []
-
-    def command(folder, *args, ranks=ranks):
-        if ranks > 1:
-            Job(folder, *args, ranks=ranks).succeeds()
-        else:
-            assert main([*args, f"--trainer.default_root_dir={folder}"]) == 0
 
     def fit(folder, epochs):
-        command(folder, "fit", *SMALL, *settings, *flags, f"--trainer.max_epochs={epochs}")
+        command(folder, ranks, "fit", *SMALL, *settings, *flags, f"--trainer.max_epochs={epochs}")
 
     fit(whole := tmp_path / "whole", epochs)
     reported = metrics(whole)
@@ -51,12 +51,20 @@ def check_contract(settings, mode, tmp_path, network=None):
     # It resumes exactly.
     fit(cut := tmp_path / "cut", 2)
     fit(cut, epochs)
-    assert_close(weights(cut), weights(whole), rtol=0, atol=0)
+    latest = "last" if reported["epochs"] else "best"
+    assert_close(weights(cut, latest), weights(whole, latest), rtol=0, atol=0)
     assert metrics(cut) == reported
+    check_checkpoint(whole, tmp_path, ranks, network)
+    return reported
+
+
+def check_checkpoint(whole, tmp_path, ranks=1, network=None):
+    """What the best checkpoint of the run folder ``whole`` must do."""
+    again, reported = [f"--model.network={network}"] if network else [], metrics(whole)
 
     # A checkpoint predicts the same, from the command line and from Python.
     best = f"--ckpt_path={shutil.copy(whole / 'checkpoints/best.ckpt', tmp_path)}"
-    command(tmp_path / "unused", "predict", best, *again, f"--output={tmp_path}/all.csv")
+    command(tmp_path / "unused", ranks, "predict", best, *again, f"--output={tmp_path}/all.csv")
     predicted = d2gcn_pl.load(whole, network=network).predict()
     texts = predicted.select_dtypes(exclude="number").columns
     written = pd.read_csv(tmp_path / "all.csv", dtype=dict.fromkeys(texts, str))
@@ -65,7 +73,6 @@ def check_contract(settings, mode, tmp_path, network=None):
     pd.testing.assert_frame_equal(predicted, written, check_dtype=False, rtol=1e-4, atol=1e-4)
 
     # It evaluates exactly: one process, with the whole graph at once, gets the reported metrics.
-    command(tmp_path / "scored", "test", best, *again, "--data.batch_size=null", ranks=1)
+    command(tmp_path / "scored", 1, "test", best, *again, "--data.batch_size=null")
     scored = metrics(tmp_path / "scored")
     assert scored == pytest.approx({key: reported[key] for key in scored}, rel=1e-4, abs=1e-6)
-    return reported

@@ -1,15 +1,17 @@
 """What every network must do, in full batches, in mini-batches and on two ranks.
 
-A new stack joins these tests by being in ``STACKS``.
+A new stack joins these tests by being in ``STACKS``. Those without epochs are in test_direct.py.
 """
 
 import pytest
 
 from d2gcn_pl.nn import STACKS
+from d2gcn_pl.nn.direct import DirectNetwork
 from tests.contract.contract import check_contract, in_every_mode
 
+DIRECT = [name for name, kind in STACKS.items() if issubclass(kind, DirectNetwork)]
 OWN = "examples.own_network.Repelling"
-NETWORKS = {name: [f"--model.stack={name}"] for name in STACKS}
+NETWORKS = {name: [f"--model.stack={name}"] for name in STACKS if name not in DIRECT}
 NETWORKS |= {f"{name} alone": [*NETWORKS[name], "--data.negatives=null"] for name in ("mlp", "gat")}
 NETWORKS["sage with nearby negatives"] = [
     *NETWORKS["sage"],
