@@ -43,6 +43,9 @@ GPU_PARTS = {
 }
 LARGE_PARTS = {
     "baseline_accuracy": "baselines:accuracy",
+    "tasks": "tasks:accuracy",
+    "noise": "tasks:noise",
+    "large_edge_columns": "edge_columns:cost",
     "labelling": "labelling:accuracy",
     "large_minibatch": "minibatch:large_epoch",
     "large_loader": "minibatch:against_pyg",

@@ -1,6 +1,5 @@
 """Our ``sage`` and ``gat`` beside PyG's models in a plain script."""
 
-import statistics
 import tempfile
 from itertools import product
 
@@ -8,7 +7,7 @@ import torch
 
 import d2gcn_pl
 from benchmarks.epoch import peer_data
-from benchmarks.harness import Row, Setup, isolated, seconds
+from benchmarks.harness import Row, Setup, isolated, seconds, spread
 from benchmarks.peer import BaselineLoop
 
 STACKS = "sage", "gat"
@@ -37,7 +36,7 @@ def accuracy(setup: Setup) -> list[Row]:
             loop = BaselineLoop(data, stack, sparse=stack == "sage")
             theirs.append(loop.accuracy(loop.fit(most_epochs, patience=100)[0], data.test))
         row = {"graph": name, "stack": stack, "seeds": len(ours)}
-        rows.append(row | {"ours": _spread(ours), "PyG": _spread(theirs)})
+        rows.append(row | {"ours": spread(ours), "PyG": spread(theirs)})
     return rows
 
 
@@ -63,7 +62,3 @@ def _their_epoch(setup: Setup, name: str, stack: str) -> float:
         return seconds(lambda: loop.accuracy(loop.epoch(), data.val))
 
     return min(epoch(sparse) for sparse in (False, True))
-
-
-def _spread(accuracies: list[float]) -> str:
-    return f"{100 * statistics.mean(accuracies):.1f} ± {100 * statistics.stdev(accuracies):.1f}"

@@ -116,6 +116,11 @@ def flags(settings: Row) -> list[str]:
     return [f"--{key}={'null' if value is None else value}" for key, value in settings.items()]
 
 
+def spread(scores: list[float]) -> str:
+    """The mean and the standard deviation, in percent."""
+    return f"{100 * statistics.mean(scores):.1f} ± {100 * statistics.stdev(scores):.1f}"
+
+
 def versus(ours: float, **peers: float) -> Row:
     """Times in milliseconds, and how many times as long the fastest peer takes."""
     times = {f"{name} (ms)": 1e3 * took for name, took in {"ours": ours, **peers}.items()}

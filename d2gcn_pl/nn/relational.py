@@ -1,9 +1,10 @@
 """The stack for graphs with many labels, directed edges or types."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.nn.activation import activate
@@ -15,6 +16,7 @@ from d2gcn_pl.nn.runner import BlockRunner, last
 from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 
 _TYPICAL_LOG_DEGREE = 2.0
+_MOST_KEPT = 2**26  # values of the relations' means that a layer keeps for its backward pass
 
 
 class RelationalLayer(Propagation):
@@ -40,6 +42,15 @@ class RelationalLayer(Propagation):
         self.lin = nn.Linear(relations * channels, channels, bias=False)
         self.neg_lin = None if shared_weights else nn.Linear(channels, channels, bias=False)
         self.degree_weight = nn.Parameter(0.1 * torch.randn(channels))
+
+    def propagate(self, x: Rows, block: Block) -> Tensor:
+        if self.training and self.recomputes(block.height):
+            return checkpoint(super().propagate, x, block, use_reentrant=False)
+        return super().propagate(x, block)
+
+    def recomputes(self, nodes: int) -> bool:
+        """Whether the backward pass computes the means again, as keeping them takes too much."""
+        return nodes * self.lin.in_features > _MOST_KEPT
 
     def messages(self, x: Rows, negatives: bool) -> Messages:
         normalised = self.norm(x)
@@ -131,9 +142,9 @@ class Relational(LayeredNetwork):
         return self.classifier(self.norm(h))
 
     def kept_values(self, nodes: int, edges: int) -> int:
-        return super().kept_values(nodes, edges) + self.num_relations * (
-            nodes * sum(self.mean_widths)
-        )
+        state, layers = nodes * self.encoder.out_features, self.num_layers
+        inside = 1 if cast(RelationalLayer, self.convs[0]).recomputes(nodes) else layers
+        return state * (2 * layers + (2 + self.num_relations) * inside)
 
     def auto_input_dropout(self, features: int, consistency: bool) -> float:
         return 0.0 if features < MANY_FEATURES else 0.5

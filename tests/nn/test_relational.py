@@ -28,6 +28,18 @@ def transfers(size=150, seed=0):
     return nodes, edges.assign(amount=rng.lognormal(size=len(edges)))
 
 
+def test_computing_the_layers_again_changes_no_weight(monkeypatch):
+    def weights():
+        torch.manual_seed(0)
+        module = D2GCNModule(stack="relational")
+        quiet_trainer(max_epochs=3).fit(module, datamodule=GraphDataModule(transfers()))
+        return module.state_dict()
+
+    kept = weights()
+    monkeypatch.setattr("d2gcn_pl.nn.relational._MOST_KEPT", 0)
+    assert_close(weights(), kept)
+
+
 @settings(max_examples=20)
 @given(st.integers(0, 999), st.sampled_from([1, 2, 5, 16]), st.booleans())
 def test_the_layer_equals_its_equation(seed, count, shared):
