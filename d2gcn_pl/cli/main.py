@@ -15,6 +15,7 @@ COMMANDS = {
     "validate": ("evaluate", "score a checkpoint on the validation nodes"),
     "test": ("evaluate", "score a checkpoint on the test nodes"),
     "predict": ("predict", "write a checkpoint's prediction for every node"),
+    "explain": ("explain", "write the reasons for nodes' predictions, or rank the columns"),
     "suggest": ("suggest", "write the nodes that are most worth labelling next"),
     "inspect": ("inspect", "describe a graph, and the memory that training needs"),
     "convert": ("convert", "write a graph as a memory-mapped store"),

@@ -25,7 +25,7 @@ def main(name: str, args: list[str]) -> None:
     check_count(count)
     check_output(output)
     if config.ckpt_path is not None:
-        config, model = _with_checkpoint(config, config.ckpt_path, args)
+        config, model = with_checkpoint(config, config.ckpt_path, args)
     source = config.make_data().source
     graph = read_graph(source, (config.model if model is None else model.settings).needs_edges)
     table = suggestions(graph, source, count, model)
@@ -37,7 +37,7 @@ def main(name: str, args: list[str]) -> None:
     print(*graph.notes, done, sep="\n")
 
 
-def _with_checkpoint(given: RunConfig, path: str, args: list[str]) -> tuple[RunConfig, Model]:
+def with_checkpoint(given: RunConfig, path: str, args: list[str]) -> tuple[RunConfig, Model]:
     """Load the model, and parse again with its data settings as the defaults."""
     sampler = (given.data["negatives"] or DEFAULT_NEGATIVES)["class_path"]
     is_named = sampler != DEFAULT_NEGATIVES["class_path"]

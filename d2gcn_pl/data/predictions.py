@@ -31,7 +31,7 @@ def write_predictions(path: Path, chunks: Iterable[pa.Table]) -> None:
     """Write a table's parts. In CSV, text that would run as a formula gets an apostrophe."""
     check_output(path)
     as_csv = path.suffix.lower() == ".csv"
-    chunks = map(_inert_table, chunks) if as_csv else iter(chunks)
+    chunks = map(inert_table, chunks) if as_csv else iter(chunks)
     first = next(chunks)
     open_writer = csv.CSVWriter if as_csv else parquet.ParquetWriter
     with replacing(path) as scratch, open_writer(scratch, first.schema) as writer:
@@ -47,7 +47,7 @@ def inert(text: pa.Array) -> pa.Array:
     return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
 
 
-def _inert_table(table: pa.Table) -> pa.Table:
+def inert_table(table: pa.Table) -> pa.Table:
     columns = [inert(each) if each.type == pa.string() else each for each in table.columns]
     return pa.table(columns, table.column_names)
 
@@ -58,14 +58,18 @@ def check_output(path: Path) -> None:
         raise InputError(f"{path} is a folder; name a file, such as {path / 'predictions.csv'}.")
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"Cannot write predictions to {path}; end the name in .csv or .parquet.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write {path}: {folder} is no writable folder; choose another.")
+    check_writable(path)
     if path.exists() and not _can_replace(path):
         raise InputError(
             f"{path} exists and is not an unchanged file of predictions. It may be one of a "
             "graph's own files, so choose another --output, or delete it yourself."
         )
+
+
+def check_writable(path: Path) -> None:
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {path}: {folder} is no writable folder; choose another.")
 
 
 def holds_predictions(path: Path) -> bool:

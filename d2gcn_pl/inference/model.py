@@ -1,8 +1,8 @@
 """A trained model, with data frames in and out."""
 
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,8 @@ from d2gcn_pl.tasks.fitted import Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from d2gcn_pl.inference.explain.replay import Subject
 
 _MIXED = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 _TRUE = {"64-true": torch.float64, "bf16-true": torch.bfloat16, "16-true": torch.float16}
@@ -89,21 +91,64 @@ class Model:
 
         from d2gcn_pl.inference.table import PredictionTable
 
-        data, predictor, read = self._data, self._predictor, self._read(graph)
-        task, known = predictor.task, self._provenance
-        check_graph(read, self.settings, task.name, known, uses_labels=False)
-        table = PredictionTable(read, task, known, nodes, top, rank_by, coverage)
-        device = predictor.means.values.device
-        sampler = data["negatives"] if self.network.uses_negatives else None
-        in_chunks, ranks = data["batch_size"] is not None, Ranks(device=device)
-        shown = None if self.network.labels is None else known.nodes_to_show(read)
-        options = data["seed"], 1, data["per_layer"], in_chunks, ranks
-        batches = Batches(read, sampler, *options, shown)
+        predictor, batches = self._predictor, self._batches(graph)
+        read, device = batches.graph, batches.ranks.device
+        table = PredictionTable(
+            read, predictor.task, self._provenance, nodes, top, rank_by, coverage
+        )
         mixed = _MIXED.get(self._precision)
         with predictor.evaluating(), torch.autocast(device.type, mixed, mixed is not None):
             predictor.require_means(batches, self._provenance)
             found = predictor.predict(batches.for_evaluation(torch.arange(read.num_nodes)))
         return pa.concat_tables(table.chunks(found["outputs"])).to_pandas()
+
+    def explain(
+        self,
+        nodes: Iterable[Any],
+        graph: Any = None,
+        *,
+        label: str | None = None,
+        top: int = 5,
+        picture: str | Path | None = None,
+    ) -> "pd.DataFrame":
+        """The reasons for and against each node's prediction, as the ``explain`` command writes.
+
+        Args:
+            nodes: the ids of the nodes to explain.
+            graph: as for :meth:`predict`.
+            label: the class or label to explain. The default is each one that is predicted.
+            top: the most reasons of each kind for the prediction, and the most against it.
+            picture: a ``.png`` or ``.svg`` file in which to draw the first 20 explanations.
+        """
+        from d2gcn_pl.inference.explain.table import reasons_table  # Captum loads slowly
+
+        with self._subject(graph) as subject:
+            return reasons_table(subject, nodes, label, top, picture).to_pandas()
+
+    def rank_columns(self, graph: Any = None, *, top: int = 20) -> "pd.DataFrame":
+        """The ``top`` columns, and words, by how far predictions move without each."""
+        from d2gcn_pl.inference.explain.table import ranking_table
+
+        with self._subject(graph) as subject:
+            return ranking_table(subject, top).to_pandas()
+
+    @contextmanager
+    def _subject(self, graph: Any) -> Iterator["Subject"]:
+        from d2gcn_pl.inference.explain.replay import Subject
+
+        with torch.inference_mode(False), self._predictor.evaluating():
+            batches = self._batches(graph)
+            self._predictor.require_means(batches, self._provenance)
+            yield Subject(self._predictor, batches, self._provenance)
+
+    def _batches(self, graph: Any) -> Batches:
+        data, known, read = self._data, self._provenance, self._read(graph)
+        check_graph(read, self.settings, self.task, known, uses_labels=False)
+        sampler = data["negatives"] if self.network.uses_negatives else None
+        ranks = Ranks(device=self._predictor.means.values.device)
+        shown = None if self.network.labels is None else known.nodes_to_show(read)
+        options = data["seed"], 1, data["per_layer"], data["batch_size"] is not None, ranks
+        return Batches(read, sampler, *options, shown)
 
     def _read(self, graph: Any) -> Graph:
         schema, needs_edges = self._provenance.schema, self.network.uses_edges

@@ -20,7 +20,7 @@ from d2gcn_pl.loading.batches import Batches
 from d2gcn_pl.loading.known_labels import without
 from d2gcn_pl.nn.labels import LabelRows
 from d2gcn_pl.nn.means import NegativeMeans
-from d2gcn_pl.nn.network import Network
+from d2gcn_pl.nn.network import Network, Runner
 from d2gcn_pl.nn.runner import BlockRunner, last
 from d2gcn_pl.ranks import Ranks
 from d2gcn_pl.tasks.scores import Scores
@@ -67,12 +67,14 @@ class Predictor:
 
     def states(self, batch: Batch | Shard) -> Iterator[Tensor]:
         """Each layer's output, for this rank's nodes."""
+        return self.network.states(self.runner(batch))
+
+    def runner(self, batch: Batch | Shard) -> Runner:
         labels = None if batch.labels is None else LabelRows(batch.labels, self.task.as_inputs)
         if isinstance(batch, Shard):
-            return self.network.states(LayerwiseRunner(batch, self.means, labels))
+            return LayerwiseRunner(batch, self.means, labels)
         rows = None if labels is None else labels[:]
-        run = BlockRunner(batch.x, batch.blocks, self.means, batch.redraw, rows)
-        return self.network.states(run)
+        return BlockRunner(batch.x, batch.blocks, self.means, batch.redraw, rows)
 
     def outputs(self, h: Tensor, rows: Tensor | None) -> Tensor:
         """The network's outputs for ``rows`` of its last layer's output ``h``, or for all."""

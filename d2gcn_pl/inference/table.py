@@ -30,6 +30,9 @@ class PredictionTable:
         top: return only this many nodes: those with the highest ``rank_by``, highest first.
         rank_by: a column of numbers. The default is the task's measure of risk.
         coverage: add a conformal set or interval that holds the truth with this probability.
+
+    Attributes:
+        rows: the graph's numbers of the ``nodes``.
     """
 
     graph: Graph
@@ -47,11 +50,11 @@ class PredictionTable:
         if graph.has_own_split or self.provenance.is_of(graph):  # or it was drawn just now
             for number, name in enumerate(SPLITS):
                 self._splits[graph.splits[name].numpy()] = number
-        self._rows = np.arange(graph.num_nodes)
+        self.rows = np.arange(graph.num_nodes)
         if graph.target_nodes is not None:
-            self._rows = self._rows[graph.target_nodes.numpy()]
+            self.rows = self.rows[graph.target_nodes.numpy()]
         if self.nodes is not None:
-            self._rows = self._find(self.nodes)
+            self.rows = self._find(self.nodes)
         if self.top is not None:
             require_range("top", self.top, 1)
             self.rank_by = self._checked(self.rank_by or self.task.risk_column(self._names))
@@ -59,11 +62,11 @@ class PredictionTable:
             raise InputError("rank_by orders the top nodes; give their number with --top.")
 
     def __len__(self) -> int:
-        return min(len(self._rows), self.top or len(self._rows))
+        return min(len(self.rows), self.top or len(self.rows))
 
     def chunks(self, outputs: Tensor, embeddings: Tensor | None = None) -> Iterator[pa.Table]:
         """The table, a part at a time, from the network's outputs for all of the graph's nodes."""
-        rows, width = self._rows, outputs.shape[1]
+        rows, width = self.rows, outputs.shape[1]
         if self.top is not None:
             parts = (self._table(part, outputs[part], None) for part in _split(rows, width))
             keys = np.concatenate([part[self.rank_by].to_numpy() for part in parts])
@@ -103,7 +106,7 @@ class PredictionTable:
     def _find(self, nodes: Iterable[Any]) -> np.ndarray:
         listed = nodes.tolist() if hasattr(nodes, "tolist") else nodes
         ids = [str(listed)] if isinstance(listed, str | int) else [str(node) for node in listed]
-        places = pc.index_in(pa.array(ids, pa.string()), self._ids(self._rows))
+        places = pc.index_in(pa.array(ids, pa.string()), self._ids(self.rows))
         if places.null_count:
             kind = "" if self.graph.target_nodes is None else " of a type with labels and"
             raise InputError(
@@ -111,10 +114,10 @@ class PredictionTable:
                 f"{ids[pc.index(places.is_null(), True).as_py()]!r} ({places.null_count:,} of the "
                 "ids are unknown); correct it, or give the graph that has the node."
             )
-        return self._rows[places.to_numpy()]
+        return self.rows[places.to_numpy()]
 
     def _checked(self, column: str | None) -> str:
-        empty = self._table(self._rows[:0], torch.empty(0, len(self._names)), None)
+        empty = self._table(self.rows[:0], torch.empty(0, len(self._names)), None)
         numbers = [field.name for field in empty.schema if field.type == pa.float32()]
         if column is None or column not in numbers:
             problem = f"rank_by is {column!r}" if column else "No one column is this model's risk"

@@ -54,6 +54,7 @@ class Network(nn.Module, ABC):
         uses_negatives: whether nodes take messages from negatives.
         num_relations: how many of a graph's relations it tells apart.
         labels: encodes known labels, if the network takes them as inputs.
+        is_differentiable: whether gradients tell how its own steps depend on their inputs.
         numbers_nodes: whether it has weights for each node's number, which mini-batches change.
         digest: of a user's own code, to notice when that has changed.
         suits_consistency: whether the consistency loss is on by default where labels are scarce.
@@ -69,6 +70,7 @@ class Network(nn.Module, ABC):
     uses_edge_weights = False
     uses_negatives = True
     suits_consistency = False
+    is_differentiable = True
     numbers_nodes = False
     num_relations = 1
     digest = ""

@@ -65,6 +65,14 @@ class Classes(Task):
         probabilities = calibrated(outputs, calibration).softmax(1)
         return {"probabilities": probabilities, "labels": self._decide(outputs, calibration)}
 
+    def evidence(self, outputs: Tensor) -> Tensor:
+        logits = calibrated(outputs.double(), self.fitted.calibration)
+        first = logits.argmax(1, keepdim=True)  # the one class whose probability may round to 1
+        rivals = logits.scatter(1, first, -torch.inf).logsumexp(1, keepdim=True)
+        others = logits.softmax(1).scatter(1, first, 0)
+        rest = logits.logsumexp(1, keepdim=True) + (-others).log1p()
+        return logits - rest.scatter(1, first, rivals)
+
     def columns(self, outputs: Tensor, names: list[str]) -> Columns:
         found = self.decode(outputs)
         labels = self.written(found["labels"], names)

@@ -37,9 +37,11 @@ class MultiLabel(Task):
         return F.binary_cross_entropy_with_logits(logits, y.to(logits), reduction="none").sum(1)
 
     def decode(self, outputs: Tensor) -> dict[str, Tensor]:
-        logits, calibration = self._logits(outputs.double()), self.fitted.calibration
-        probabilities = calibrated(logits, calibration).sigmoid().float()
-        return {"probabilities": probabilities, "labels": _decide(logits, calibration)}
+        labels = _decide(self._logits(outputs.double()), self.fitted.calibration)
+        return {"probabilities": self.evidence(outputs).sigmoid().float(), "labels": labels}
+
+    def evidence(self, outputs: Tensor) -> Tensor:
+        return calibrated(self._logits(outputs.double()), self.fitted.calibration)
 
     def columns(self, outputs: Tensor, names: list[str]) -> Columns:
         found = self.decode(outputs)

@@ -26,6 +26,7 @@ class Regression(Task):
     """
 
     name = "regression"
+    evidence_name = "prediction"
     monitors = "r2", "mae", "rmse"
 
     def risk_column(self, names: list[str]) -> str:
@@ -43,6 +44,12 @@ class Regression(Task):
 
     def decode(self, outputs: Tensor) -> dict[str, Tensor]:
         return {"predictions": self._predictions(outputs.double()).float()}
+
+    def evidence(self, outputs: Tensor) -> Tensor:
+        return self._predictions(outputs.double())[:, None]
+
+    def from_evidence(self, evidence: Tensor) -> Tensor:
+        return evidence
 
     def columns(self, outputs: Tensor, names: list[str]) -> Columns:
         return {"prediction": self.decode(outputs)["predictions"].numpy()}

@@ -30,9 +30,11 @@ class Task(ABC):
         name: as graphs and checkpoints record it.
         monitors: the metrics that may choose the best epoch, besides the loss.
         refused: the settings that mean nothing for this task.
+        evidence_name: what :meth:`evidence` is.
     """
 
     name: str
+    evidence_name = "log-odds"
     monitors: tuple[Monitor, ...]
     refused: tuple[str, ...] = (
         *("loss", "label_smoothing", "class_weights"),
@@ -96,6 +98,10 @@ class Task(ABC):
         """The column of predictions that puts the riskiest nodes first, if that is clear."""
         return None
 
+    def from_evidence(self, evidence: Tensor) -> Tensor:
+        """The probabilities, or the predicted numbers, that :meth:`evidence` stands for."""
+        return evidence.sigmoid()
+
     @property
     def rare_class(self) -> int | None:
         """The class that the metrics ``rare_precision``, ``rare_recall`` and ``rare_f1`` are of."""
@@ -112,6 +118,10 @@ class Task(ABC):
     @abstractmethod
     def decode(self, outputs: Tensor) -> dict[str, Tensor]:
         """What users get for each node, from outputs on the CPU."""
+
+    @abstractmethod
+    def evidence(self, outputs: Tensor) -> Tensor:
+        """Each output's prediction in float64, on a scale that does not saturate, for explain."""
 
     @abstractmethod
     def columns(self, outputs: Tensor, names: list[str]) -> Columns:

@@ -94,3 +94,16 @@ def test_a_threshold_needs_positives_enough_and_another_aim_than_accuracy(
     tuned = task.score(logits, y, tuning=True).summary
     assert task.decode(logits)["labels"].sum() == flagged
     assert tuned["rare_f1"] == task.score(logits, y).summary["rare_f1"] == bool(flagged)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_evidence_stands_for_the_prediction_and_does_not_saturate(kind):
+    graph = graph_of(kind)
+    task, outputs = prepared(graph), torch.randn(9, graph.num_classes)
+    decoded = task.decode(outputs)
+    expected = decoded.get("probabilities", decoded.get("predictions")).view(9, -1)
+    torch.testing.assert_close(task.from_evidence(task.evidence(outputs)).float(), expected)
+    sure = torch.zeros(2, graph.num_classes)
+    sure[:, 0] = torch.tensor([900, 901])
+    evidence = task.evidence(sure)
+    assert evidence.isfinite().all() and evidence[1, 0] > evidence[0, 0]

@@ -249,8 +249,9 @@ def is_folder(path: Path) -> bool:
 
 def _holds_predictions(file: Path) -> bool:
     from d2gcn_pl.data.predictions import holds_predictions
+    from d2gcn_pl.data.reasons import holds_reasons
 
-    return file.is_file() and holds_predictions(file)
+    return file.is_file() and (holds_predictions(file) or holds_reasons(file))
 
 
 def _holds_suggestions(file: Path) -> bool:
