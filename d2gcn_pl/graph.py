@@ -111,6 +111,7 @@ class Graph:
     task: TaskName = "classes"
     relations: list[str] = field(default_factory=list)  # what each bit of the adjacency's means
     target_nodes: Tensor | None = None  # bool [N]: the types of node that have labels; None is all
+    originals: Any = None  # a data.originals.Originals, if adding nodes needs more than the above
     store: Path | None = field(default=None, init=False)  # set when mapped from a store
 
     @property

@@ -15,17 +15,19 @@ from torch import Tensor
 
 from d2gcn_pl.atomic import recover, replacing
 from d2gcn_pl.data.matrices import as_tensor, csr_tensor, row_chunks
+from d2gcn_pl.data.originals import Originals
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import SPLITS, Adjacency, DrawnSplits, Graph
 
 VERSION = 2  # which added the task, relations and target nodes, and reads version 1 as it is
 MANIFEST = "d2gcn-store.json"
 ARRAYS = "indptr", "indices", "weight", "x", "x_indptr", "x_indices", "x_values", "y"
-OPTIONAL = "ids", "relations", "target_nodes"
+OPTIONAL = "ids", "relations", "target_nodes", "node_types", "edges"
 FILES = {MANIFEST, "ids.arrow", *(f"{name}.npy" for name in (*ARRAYS, *SPLITS, *OPTIONAL))}
 DESCRIBED = "class_names", "schema", "notes", "task", "relations"  # a graph's fields of plain data
 SAMPLED_BLOCKS = 16
 BLOCK_BYTES = 2**16
+_HEADER_BYTES = 2**20  # as the edges' records may have thousands of fields
 
 
 def is_store(folder: Path) -> bool:
@@ -99,6 +101,11 @@ def _write_files(graph: Graph, folder: Path, half: bool) -> None:
     for name, array in arrays.items():
         if array is not None:
             np.save(folder / f"{name}.npy", array.numpy())
+    if originals := graph.originals:
+        if originals.node_types is not None:
+            np.save(folder / "node_types.npy", originals.node_types.codes)
+        if originals.edges is not None:
+            np.save(folder / "edges.npy", originals.edges)
     if graph.ids is not None:
         _write_ids(graph.ids, folder)
     # Backdating the files makes a later edit show even on a file system with a coarse clock.
@@ -111,6 +118,7 @@ def _write_files(graph: Graph, folder: Path, half: bool) -> None:
         "num_features": graph.num_features,
         "nonnegative": graph.nonnegative,
         **{name: getattr(graph, name) for name in DESCRIBED},
+        "originals": originals and originals.state(),
         "drawn_split": not graph.has_own_split,
         "files": {path.name: _signature(path) for path in sorted(folder.iterdir())},
     }
@@ -186,6 +194,10 @@ def _map_graph(folder: Path, manifest: dict[str, Any]) -> Graph:
         splits = DrawnSplits(splits)
     described = {key: manifest[key] for key in DESCRIBED if key in manifest}
     described["target_nodes"] = optional("target_nodes")
+    if state := manifest.get("originals"):
+        names = "node_types.npy", "edges.npy"
+        arrays = [_map_array(folder / name) if name in files else None for name in names]
+        described["originals"] = Originals.restored(state, *arrays)
     graph = Graph(adjacency, x, tensor("y"), splits, ids=ids, **described)
     vars(graph).update(store=folder, nonnegative=manifest["nonnegative"])
     checksum = manifest.get("checksum")
@@ -197,8 +209,8 @@ def _map_graph(folder: Path, manifest: dict[str, Any]) -> Graph:
 def _map_array(path: Path) -> np.ndarray:
     """Map an array copy-on-write, so that a stray write is harmless, or read-only if too large."""
     try:
-        return np.asarray(np.load(path, mmap_mode="c"))
+        return np.asarray(np.load(path, mmap_mode="c", max_header_size=_HEADER_BYTES))
     except OSError as error:
         if error.errno != errno.ENOMEM:
             raise
-        return np.asarray(np.load(path, mmap_mode="r"))
+        return np.asarray(np.load(path, mmap_mode="r", max_header_size=_HEADER_BYTES))

@@ -66,6 +66,7 @@ def largest_component(graph: Graph) -> Graph:
         x=x,
         y=graph.y[nodes],
         target_nodes=None if graph.target_nodes is None else graph.target_nodes[nodes],
+        originals=graph.originals and graph.originals.of_component(kept.numpy()),
         splits=splits if graph.has_own_split else DrawnSplits(splits),
         ids=nodes.numpy() if graph.ids is None else graph.ids.take(nodes.numpy()),
         notes=[*graph.notes, note],

@@ -11,7 +11,7 @@ from d2gcn_pl.nn.activation import dropout
 from d2gcn_pl.nn.baseline import Baseline
 from d2gcn_pl.nn.block import Block
 from d2gcn_pl.nn.conv import D2GCNConv
-from d2gcn_pl.nn.sparse import SparseMatrix
+from d2gcn_pl.nn.sparse import Pattern, SparseMatrix
 
 HEADS = 8
 
@@ -38,11 +38,14 @@ class GATLayer(D2GCNConv):
 
     def from_neighbors(self, sent: Tensor, block: Block) -> Tensor:
         pattern, (rows, columns) = block.neighbors.pattern, block.entries()
-        if len(columns) < len(sent):  # as in one chunk of a large graph
-            sources = self._scores(sent.index_select(0, columns), self.att_src)
+        targets = self._scores(block.own_rows(sent), self.att_dst)
+        if len(columns) < len(sent):  # as in one chunk of a large graph, whose rest is not read
+            sent = sent.index_select(0, columns)
+            own = torch.arange(len(columns), device=columns.device)
+            pattern = Pattern(pattern.indptr, own, len(columns))
+            sources = self._scores(sent, self.att_src)
         else:
             sources = self._scores(sent, self.att_src).index_select(0, columns)
-        targets = self._scores(block.own_rows(sent), self.att_dst)
         scores = F.leaky_relu(sources + targets.index_select(0, rows), 0.2)  # [E, heads]
 
         places = rows[:, None].expand_as(scores)

@@ -85,7 +85,7 @@ def test_writing_to_an_opened_graph_leaves_the_files_alone(store):
 def test_arrays_beyond_memory_are_mapped_read_only(store, monkeypatch):
     load = np.load
 
-    def without_room_for_copies(path, mmap_mode):
+    def without_room_for_copies(path, mmap_mode, **_):
         if mmap_mode == "c":
             raise OSError(errno.ENOMEM, "Cannot allocate memory")
         return load(path, mmap_mode)

@@ -87,6 +87,7 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
         labels.task,
         links.relations,
         target_nodes,
+        links.originals,
     ).validated()
 
 

@@ -24,6 +24,7 @@ from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.files.types import find_target_nodes as find_target_nodes
 from d2gcn_pl.data.files.types import node_type_column, read_types, type_column
 from d2gcn_pl.data.files.weights import read_weights, weighted_adjacency
+from d2gcn_pl.data.originals import Originals
 from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.relations import RELATIONS, Kinds, fit_relations, relation_masks
 from d2gcn_pl.errors import InputError
@@ -77,12 +78,14 @@ class Links:
         state: the keys that the graph's schema gains.
         relations: the names of the adjacency's relations.
         blocks: features that summarise each node's edges.
+        originals: what the graph keeps, so that nodes can be added to it.
     """
 
     adjacency: Adjacency
     state: State
     relations: list[str] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
+    originals: Originals | None = None
 
 
 def read_links(
@@ -158,12 +161,14 @@ def describe_links(
         summarises = measures or (directed and (repeats >= _FEW_REPEATS or is_lopsided(ends)))
     else:
         summarises = SUMMARIES in schema
-    blocks = []
+    blocks, events = [], None
     if summarises:
         events = Events(ends, adjacency, directed, measures)
-        blocks = _summarise(events, None if weight is None else weight[rows], state, notes)
+        events = _completed(events, None if weight is None else weight[rows], state)
+        blocks = _summarise(events, state, notes)
     state = {key: value for key, value in state.items() if value}
-    return Links(adjacency, state, relations["names"] if relations else [], blocks)
+    originals = Originals.of(node_types, events)
+    return Links(adjacency, state, relations["names"] if relations else [], blocks, originals)
 
 
 def _counted_rows(
@@ -219,10 +224,8 @@ def _direction_notes(directed: bool, reason: str, rows: int, pairs: int) -> list
     return notes
 
 
-def _summarise(
-    events: Events, weight: np.ndarray | None, state: State, notes: list[str]
-) -> list[Block]:
-    """Make features of the events, and fit what ``state`` lacks of their encoder."""
+def _completed(events: Events, weight: np.ndarray | None, state: State) -> Events:
+    """The events, each once and with its weight as a measure. It may add to ``state``."""
     if weight is None and "weight_mean" in state:
         raise InputError("The model was trained with edge weights, and this graph has none.")
     if not events.directed:  # an edge that is listed both ways is one event
@@ -234,9 +237,14 @@ def _summarise(
     if weight is not None and SUMMARIES not in state:
         state["weight_mean"] = float(weight.mean())
     if weight is not None and "weight_mean" in state:
-        amounts = weight / state["weight_mean"]
+        amounts = weight.astype(np.float64) / state["weight_mean"]
         measures = [*events.measures, Measure("weight", np.log(amounts), True, amounts)]
         events = replace(events, measures=measures)
+    return events
+
+
+def _summarise(events: Events, state: State, notes: list[str]) -> list[Block]:
+    """Make features of the events, and fit their encoder if ``state`` lacks it."""
     if SUMMARIES not in state:
         state[SUMMARIES] = SummaryEncoder.fit(events, notes).state
     if count := len(state[SUMMARIES]):

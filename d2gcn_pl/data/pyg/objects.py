@@ -65,7 +65,7 @@ def from_data(data: Any, reading: Reading) -> Graph:
         targets[span.start : span.stop] = True
     ids, relations = contents.ids, links.relations
     graph = Graph(links.adjacency, x, y, splits, names, ids, state, notes, task, relations, targets)
-    return graph.validated()
+    return replace(graph, originals=links.originals).validated()
 
 
 def _contents(data: Any, reading: Reading) -> Contents:
