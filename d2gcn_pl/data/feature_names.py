@@ -16,6 +16,8 @@ def feature_names(schema: State, width: int) -> list[str]:
         names += MatrixEncoder(schema["matrix"]).feature_names("feature")
     if schema.get("structure"):
         names += StructuralEncoder(schema["structure"]).feature_names()
+    for kind, count in sorted(schema.get("hetero", {}).get("widths", {}).items()):
+        names += [f"{kind} feature {number}" for number in range(count)]
     last = [f"node_type = {name}" for name in schema.get("node_types", ())]
     last += sorted(schema.get(SUMMARIES, ()))
     return names + [f"feature {number}" for number in range(len(names), width - len(last))] + last

@@ -95,7 +95,7 @@ def stratified_split(y: Tensor, options: SplitOptions) -> dict[Split, Tensor]:
             f"split.index is {options.index}, but the graph has no splits of its own; "
             "set split.seed for another random split."
         )
-    labels = _strata(y)
+    labels = strata(y)
     nodes = np.random.default_rng(options.seed).permutation(np.flatnonzero(has_label(y).numpy()))
     nodes = nodes[np.argsort(labels[nodes], kind="stable")]
     sizes = np.unique(labels[nodes], return_counts=True)[1]
@@ -131,7 +131,8 @@ def ordered_split(values: np.ndarray, options: SplitOptions) -> dict[Split, Tens
     return splits
 
 
-def _strata(y: Tensor) -> np.ndarray:
+def strata(y: Tensor) -> np.ndarray:
+    """The class under which each node is split."""
     if y.is_floating_point():
         return np.zeros(len(y), np.int64)
     if y.dim() == 1:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 def check_graph(
     graph: Graph, settings: ModelSettings, task: str, known: Provenance | None, uses_labels: bool
 ) -> None:
-    """Refuse a graph whose features, or whose labels if they are used, are not the model's."""
+    """Refuse a graph whose features, relations, or labels if they are used, are not the model's."""
     if uses_labels and graph.task != task and graph.labelled.any():
         raise InputError(
             f"The graph's task is {graph.task}, but the model's is {task}; give a graph like the "
@@ -31,6 +31,9 @@ def check_graph(
         )
     if known is not None:
         known.check_features(graph)
+        networks = [vars(settings), *settings.members]
+        if any(each["num_relations"] not in (None, 1) for each in networks):
+            known.check_relations(graph)
 
 
 def check_same_model(trained: ModelSettings, given: ModelSettings) -> None:

@@ -48,8 +48,9 @@ class PredictionTable:
         self._limit = None if self.coverage is None else self.task.conformal_limit(self.coverage)
         self._splits = np.full(graph.num_nodes, -1, np.int8)
         if graph.has_own_split or self.provenance.is_of(graph):  # or it was drawn just now
+            splits = self.provenance.with_own_split(graph).splits
             for number, name in enumerate(SPLITS):
-                self._splits[graph.splits[name].numpy()] = number
+                self._splits[splits[name].numpy()] = number
         self.rows = np.arange(graph.num_nodes)
         if graph.target_nodes is not None:
             self.rows = self.rows[graph.target_nodes.numpy()]

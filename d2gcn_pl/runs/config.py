@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -19,6 +19,7 @@ from d2gcn_pl.loading.module import GraphDataModule
 from d2gcn_pl.migrations import FORMAT_VERSION, upgrade_model_settings
 from d2gcn_pl.negatives.spec import to_spec
 from d2gcn_pl.runs.parser import Parser
+from d2gcn_pl.runs.warm_start.settings import inherited
 from d2gcn_pl.settings import ModelSettings
 from d2gcn_pl.training.module import D2GCNModule
 
@@ -57,9 +58,18 @@ class RunConfig:
     objects: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def from_args(cls, args: Sequence[str], parser: Parser | None = None) -> Self:
+    def from_args(
+        cls, args: Sequence[str], parser: Parser | None = None, objects: Collection[str] = ()
+    ) -> Self:
+        """From a command line. ``objects`` names the settings that a Python caller gives apart."""
         parser = parser or _default_parser()
-        return cls.from_parsed(parser.parse(args), parser)
+        config = cls.from_parsed(parser.parse(args), parser)
+        if config.init_from is None:
+            return config
+        defaults, arguments = inherited(config.parsed, objects)
+        config = cls.from_parsed(parser.parse(args, parser.parse_object(defaults)), parser)
+        arguments |= config.model.network_args
+        return replace(config, model=replace(config.model, network_args=arguments))
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -73,7 +83,7 @@ class RunConfig:
                 args += [f"--{key}={_as_flag(key, each)}" for each in values]
             except TypeError:
                 objects[key] = value
-        config = cls.from_args(args)
+        config = cls.from_args(args, objects=objects)
         allowed = {"data.graph", "data.negatives", "model.network"}
         if unknown := objects.keys() - allowed - {f"trainer.{key}" for key in config.trainer}:
             raise InputError(f"{min(unknown)} is no setting that takes an object; see fit --help.")
@@ -82,6 +92,7 @@ class RunConfig:
             data["negatives"] = to_spec(objects["data.negatives"])
         if "model.network" in objects:
             given = config.parsed.model.as_dict() | {"network": objects.pop("model.network")}
+            given["network_args"] = config.model.network_args
             config = replace(config, model=ModelSettings(**given))
         return replace(config, data=data, objects=objects)
 
@@ -120,6 +131,11 @@ class RunConfig:
         plain = cls.from_parsed(parser.parse_object(saved), parser).plain()
         return plain | {"data": plain["data"] | kept}
 
+    @property
+    def init_from(self) -> str | None:
+        """The checkpoint or run whose weights training starts from."""
+        return self.parsed.get("init_from")
+
     def plain(self) -> dict[str, Any]:
         """Every setting, as a config file holds them."""
         return {
@@ -128,6 +144,7 @@ class RunConfig:
             "model": self.model.plain(),
             "data": dict(self.data),
             **self.custom_optimizer,
+            **({} if self.init_from is None else {"init_from": self.init_from}),
             "format_version": FORMAT_VERSION,
             "ckpt_path": self.ckpt_path,
         }

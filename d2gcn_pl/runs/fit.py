@@ -1,5 +1,6 @@
 """Starting a run or resuming it, and then testing its best epoch."""
 
+import hashlib
 import sys
 import warnings
 from collections.abc import Mapping
@@ -24,6 +25,8 @@ from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.folder import RunFolder
 from d2gcn_pl.runs.locks import FolderInUse
 from d2gcn_pl.runs.trainer import build_trainer, quieten_libraries
+from d2gcn_pl.runs.warm_start.earlier import checkpoint_at
+from d2gcn_pl.runs.warm_start.start import start_from
 from d2gcn_pl.settings import ARCHITECTURE
 from d2gcn_pl.training.allocator import ReuseMemory
 from d2gcn_pl.training.board import Board
@@ -80,10 +83,13 @@ class Run:
         self.is_trial = bool(options["fast_dev_run"])  # which writes nothing
         self.timer, self.fit_network = EpochTimer(), fit_network
         self.fingerprint = self._read_graph().fingerprint
+        self.notes: list[str] = []  # on what was taken from an earlier model
+        self._earlier = None if config.init_from is None else checkpoint_at(config.init_from)
+        self._earlier_digest = _digest(self._earlier)
         if options["default_root_dir"]:
             self.folder = RunFolder(options["default_root_dir"])
         else:
-            code = config.model.network_digest()
+            code = config.model.network_digest() + (self._earlier_digest or "")
             self.folder = RunFolder.named_after(self.settings, self.fingerprint, code)
         saves = options["enable_checkpointing"] is not False and not self.is_trial
         self._resumable = Resumable(self.folder.checkpoints if saves else None)
@@ -137,7 +143,10 @@ class Run:
 
     def describe(self) -> None:
         """Write the run's settings to its folder."""
-        self.folder.describe_run(self.settings, self.module.state.resolved, self.fingerprint)
+        inputs: dict[str, Any] = {"graph": self.fingerprint}
+        if self._earlier is not None:
+            inputs["init_from"] = self._earlier_digest or self.folder.read_inputs().get("init_from")
+        self.folder.describe_run(self.settings, self.module.state.resolved, inputs)
 
     def _read_graph(self) -> Graph:
         """A run goes on with its checkpoint's schema, even if its files would be refused today."""
@@ -151,9 +160,10 @@ class Run:
             return self.data.read_as(_provenance(read_checkpoint(start)).schema, needs_edges)
 
     def _read_folder(self) -> None:
-        """Refuse another run's folder, and load the checkpoint to resume from."""
+        """Refuse another run's folder, and load the checkpoint to resume or to start from."""
         if not self.is_trial:
             self.folder.check_same_run(self.settings, self.data.graph)
+            self.folder.check_same_start(self._earlier_digest)
         self._start_from = self.folder.starting_point(self.config.ckpt_path)
         if self._start_from is not None:
             self._io.checkpoint = read_checkpoint(self._start_from)
@@ -163,6 +173,10 @@ class Run:
             self.module.hparams.update({name: architecture[name] for name in ARCHITECTURE})
             if known.may_be_read_differently(self.data.graph):
                 self.data.read_as(known.schema, trained.needs_edges)
+            known.check_unchanged(self.data.graph)
+            self.data.graph = known.with_own_split(self.data.graph)
+        elif self._earlier is not None:
+            self.notes = start_from(self._earlier, self.config.model, self.module, self.data)
 
     def _train_and_score(self) -> None:
         trainer, model, data = self.trainer, self.module, self.data
@@ -214,6 +228,13 @@ class Run:
         return self.folder.record(metrics)
 
 
+def _digest(path: Path | None) -> str | None:
+    if path is None or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _provenance(checkpoint: dict[str, Any]) -> Provenance:
     return Provenance.from_state(checkpoint[FORMAT_KEY]["provenance"])
 
@@ -239,7 +260,7 @@ class _Opening(Callback):
             return
         self.run.describe()
         folder, graph = self.run.folder, self.run.data.graph
-        for note in graph.notes:
+        for note in [*graph.notes, *self.run.notes]:
             print(note, file=sys.stderr)
         if trainer.progress_bar_callback is None:
             return

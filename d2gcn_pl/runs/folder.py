@@ -95,9 +95,11 @@ class RunFolder:
             )
 
     def _check_graph(self, graph: Graph) -> None:
-        if self.last.exists():
-            return  # the model checks the graph as it resumes
-        if (recorded := self.read_inputs().get("graph")) is not None:
+        inputs = self.read_inputs()
+        # The model checks the graph as it resumes, but may pass over new columns and classes.
+        if self.last.exists() and "init_from" not in inputs:
+            return
+        if (recorded := inputs.get("graph")) is not None:
             same = recorded == graph.fingerprint
         elif self.best.exists():
             same = Provenance.from_state(
@@ -111,7 +113,16 @@ class RunFolder:
         if not same:
             raise InputError(
                 f"The graph has changed since the run in {self.path} was trained; restore the "
-                f"graph, or {ELSEWHERE}."
+                f"graph, or {ELSEWHERE}, and add --init_from to start from that run's weights."
+            )
+
+    def check_same_start(self, digest: str | None) -> None:
+        """Refuse to resume if the checkpoint that ``init_from`` names has been replaced."""
+        recorded = self.read_inputs().get("init_from")
+        if (self.metrics.exists() or self.has_checkpoints) and digest not in (None, recorded):
+            raise InputError(
+                f"The run in {self.path} started from another checkpoint than the one that "
+                f"--init_from now names; restore that one, or {ELSEWHERE}."
             )
 
     def starting_point(self, named: str | None) -> Path | None:
@@ -130,10 +141,10 @@ class RunFolder:
             )
         return self.last
 
-    def describe_run(self, settings: Settings, resolved: Settings | None, fingerprint: int) -> None:
-        """Write the run's settings, the model's ``resolved`` ones, and the graph's fingerprint."""
+    def describe_run(self, settings: Settings, resolved: Settings | None, inputs: Settings) -> None:
+        """Write the run's settings, the model's ``resolved`` ones, and its inputs' digests."""
         write_text(self.resolved, yaml.safe_dump({"model": resolved}, sort_keys=False))
-        self.write_inputs({"graph": fingerprint})
+        self.write_inputs(inputs)
         settings = {key: value for key, value in settings.items() if key != "ckpt_path"}
         write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
 

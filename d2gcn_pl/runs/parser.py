@@ -81,6 +81,12 @@ class Parser(LightningArgumentParser):
             help="The version of the config format.",
         )
         parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to load.")
+        parser.add_argument(
+            "--init_from",
+            type=str | None,
+            help="A checkpoint or a run's folder whose weights a new fit starts from, on a graph "
+            "that may have changed. Its model and data settings are the defaults.",
+        )
         return parser
 
     def add_switch(self, flag: str, help: str) -> None:

@@ -18,12 +18,11 @@ from d2gcn_pl.inference.checkpoint import (
 )
 from d2gcn_pl.inference.compatibility import check_same_model
 from d2gcn_pl.inference.table import PredictionTable
-from d2gcn_pl.loading.module import DEFAULT_NEGATIVES
 from d2gcn_pl.migrations import FORMAT_KEY
-from d2gcn_pl.negatives.spec import from_spec
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.parser import Parser
 from d2gcn_pl.runs.trainer import build_trainer
+from d2gcn_pl.runs.warm_start.settings import may_import
 from d2gcn_pl.tasks import TASKS
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
 from d2gcn_pl.training.checkpoints import Resumable
@@ -47,7 +46,7 @@ class Restored:
         data = dict(checkpoint["datamodule_hyper_parameters"])
         if given.data.graph is None:
             data["graph"] = own_graph(data, "--data.graph")
-        keeps_sampler = _may_import(data["negatives"], given.data.negatives)
+        keeps_sampler = may_import(data["negatives"], given.data.negatives)
         saved = {
             "seed_everything": data.pop("seed"),
             "model": model.plain() | {"network_args": {}},  # in which the parser would find classes
@@ -100,21 +99,6 @@ class Restored:
         if self.trainer.is_global_zero:
             write_predictions(output, table.chunks(outputs, embeddings))
         return table
-
-
-def _may_import(stored: dict[str, Any] | None, given: Any) -> bool:
-    """Whether the checkpoint's sampler is ours or was named again. If not, give another."""
-    path = None if given is None else given.class_path
-    if stored is None or path == stored["class_path"]:
-        return True
-    try:
-        with reading_checkpoint([]):
-            from_spec(stored)
-    except InputError:
-        if path == DEFAULT_NEGATIVES["class_path"]:
-            raise
-        return False
-    return True
 
 
 def _data_settings(config: RunConfig) -> tuple[Any, ...]:

@@ -103,11 +103,7 @@ def _check_resume(state: TrainingState, data: GraphDataModule, now: TrainingStat
     assert known is not None
     if known.may_be_read_differently(data.graph):
         data.read_as(known.schema)
-    if not known.is_of(data.graph):
-        raise InputError(
-            "The graph has changed since the checkpoint was written, so training cannot go on "
-            "from it; restore the graph, or choose another --trainer.default_root_dir."
-        )
+    known.check_unchanged(data.graph)
     if now.network_digest != state.network_digest:
         raise InputError(
             "The network's code or arguments have changed since the checkpoint was written, so "
@@ -125,6 +121,8 @@ def match_graph(module: "D2GCNModule", stage: str) -> None:
     """Size the network by the graph, or check that the graph fits it, and order the batches."""
     data, known = _data_module(module), module.provenance
     graph = data.read_as(None if known is None else known.schema, module.settings.needs_edges)
+    if known is not None:
+        data.graph = graph = known.with_own_split(graph)
     if not hasattr(module, "means"):
         if not graph.num_classes and not module.settings.out_channels:
             raise InputError("The graph has no labelled node in its train split; label some nodes.")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.data.signatures import has_serial_ids, row_hashes, traits
-from d2gcn_pl.graph import UNLABELLED, Graph
+from d2gcn_pl.graph import UNLABELLED, Graph, Split
 from d2gcn_pl.hashing import mix
 
 SAMPLED_EDGES = 1024
@@ -19,13 +19,15 @@ class Record:
     """Plain data. It covers the other nodes too, to tell them from edited training nodes."""
 
     fingerprint: int
-    trained: Tensor  # bool [N]
+    trained: Tensor  # bool [N]: in this fit, or in one that it started from
     keys: Tensor | None  # int64 [N]: the hashes of the ids, if the graph has ids
     serial_ids: bool
     rows: Tensor  # int64 [N]: the hashes of the features
     labels: Tensor  # int16 [N]: see label_codes
     edges: Tensor  # int32 [2, S]: a sample, which confirms that nodes were matched rightly
     traits: Tensor  # int64 [3, 2, S]: the weaker hashes of those edges' ends
+    splits: dict[Split, Tensor] | None = None  # if the fit did not use the graph's own
+    split_fingerprint: int | None = None  # of the graph with those splits
 
     @classmethod
     def of(cls, graph: Graph) -> Self:
@@ -46,7 +48,7 @@ class Record:
         )
 
     def is_of(self, graph: Graph) -> bool:
-        return graph.fingerprint == self.fingerprint
+        return graph.fingerprint in (self.fingerprint, self.split_fingerprint)
 
 
 def label_codes(graph: Graph) -> Tensor:

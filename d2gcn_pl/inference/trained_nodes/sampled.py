@@ -65,9 +65,10 @@ class SampledRecord:
     def find_trained(self, graph: Graph) -> np.ndarray:
         """A mask of the training nodes, in the two cases where the digests can give it."""
         train, trained = graph.splits["train"], np.zeros(graph.num_nodes, bool)
-        if len(train) < _MAX_DIGESTS and _digests(graph, train) == self.trained_nodes:
+        everyone = torch.arange(graph.num_nodes)
+        if len(train) < _MAX_DIGESTS and self._digests(graph, train) == self.trained_nodes:
             trained[train.numpy()] = True
-        elif set(self.trained_nodes).intersection(_digests(graph, torch.arange(graph.num_nodes))):
+        elif set(self.trained_nodes).intersection(self._digests(graph, everyone)):
             raise InputError(
                 "This graph seems to hold nodes that the model was trained on, and the checkpoint "
                 "is of an older format that does not list them all; put its own graph back, "
@@ -75,6 +76,18 @@ class SampledRecord:
                 "predict."
             )
         return trained
+
+    def _digests(self, graph: Graph, nodes: Tensor) -> list[int]:
+        """They hold the model's number for each class, which a new class may have shifted."""
+        numbers = {name: number for number, name in enumerate(self.class_names)}
+        labels = np.array([*(numbers.get(name, -1) for name in graph.class_names), -1])
+        y = graph.y[nodes].numpy()
+        ids = nodes.numpy() if graph.ids is None else np.asarray(graph.ids.take(nodes.numpy()))
+        pairs = zip(
+            ids.tolist(), (labels[y] if graph.task == "classes" else y).tolist(), strict=True
+        )
+        texts = (f"{name}/{label}".encode() for name, label in pairs)
+        return [int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) for text in texts]
 
 
 def _contains(new: Any, old: Any) -> bool:
@@ -95,10 +108,3 @@ def _checksum(graph: Graph) -> int:
         for start in range(0, len(array), max(len(array) >> 8, 2**16)):
             checksum = zlib.crc32(array[start : start + 2**16].numpy().data, checksum)
     return checksum
-
-
-def _digests(graph: Graph, nodes: Tensor) -> list[int]:
-    ids = nodes.numpy() if graph.ids is None else np.asarray(graph.ids.take(nodes.numpy()))
-    pairs = zip(ids.tolist(), graph.y[nodes].tolist(), strict=True)
-    texts = (f"{name}/{label}".encode() for name, label in pairs)
-    return [int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) for text in texts]

@@ -29,6 +29,11 @@ def find_trained(record: Record, graph: Graph) -> np.ndarray:
     return _Search(record, graph).suspects()
 
 
+def is_all_there(record: Record, graph: Graph) -> bool:
+    """Whether each of the record's training nodes is surely in the graph, under its id."""
+    return record.is_of(graph) or _Search(record, graph).names_all_trained()
+
+
 @dataclass
 class _Edges:
     """Of the recorded edges whose ends were both matched, how many the graph has."""
@@ -87,6 +92,9 @@ class _Search:
         if disguised and (now < before).any():  # one was removed or edited: it could be any new row
             suspects |= unnamed & ~np.isin(self.rows, self.old_rows)
         return suspects
+
+    def names_all_trained(self) -> bool:
+        return self._ids_hold() and bool((self._places(self.by_id)[self.trained] != NONE).all())
 
     def _twins(self, by_id: np.ndarray) -> np.ndarray:
         """Nodes with the features of one that still has them and its id, unless edges match too."""

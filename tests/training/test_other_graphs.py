@@ -1,0 +1,55 @@
+"""A trained model refuses a graph whose relations or features mean something else."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from torch_geometric.data import Data
+
+import d2gcn_pl
+from d2gcn_pl.data.sources import Source, load_graph
+from d2gcn_pl.data.store import write_store
+from d2gcn_pl.errors import InputError
+from tests.cli.test_init_from import QUICK, SMALL, tables
+
+SETTINGS = QUICK | SMALL | {"trainer.max_epochs": 1, "data.negatives": None}
+
+
+def fitted(graph, folder, stack="relational"):
+    settings = SETTINGS | {"model.stack": stack, "trainer.default_root_dir": folder}
+    return d2gcn_pl.fit(graph, settings)
+
+
+def directed():
+    random = torch.Generator().manual_seed(0)
+    edges = torch.randint(60, (2, 150), generator=random)
+    return Data(torch.randn(60, 4, generator=random), edges, y=torch.arange(60) % 2)
+
+
+def test_relations_must_have_the_models_names_and_order(tmp_path):
+    graph = replace(load_graph(Source(directed())), schema={})
+    assert graph.relations == ["in", "out"]
+    fitted(graph, tmp_path / "run")
+    model = d2gcn_pl.load(tmp_path / "run")
+    write_store(swapped := replace(graph, relations=["out", "in"]), tmp_path / "store")
+    plain = replace(graph, adjacency=replace(graph.adjacency, relations=None), relations=[])
+    for other in (swapped, tmp_path / "store", replace(graph, relations=["in", "to"]), plain):
+        with pytest.raises(InputError, match="weights for the relations 'in', 'out', but"):
+            model.predict(other)
+    blind = fitted(graph, tmp_path / "blind", "residual")
+    assert blind.predict(swapped).equals(blind.predict())
+
+
+def test_a_directed_matrix_is_not_taken_for_named_columns(tmp_path):
+    model = fitted(tables(0, 60), tmp_path)
+    data = directed()
+    data.x = torch.ones(60, model.settings.in_channels)
+    with pytest.raises(InputError, match="named columns, but this graph's come from a plain"):
+        model.predict(load_graph(Source(data)))
+
+
+def test_a_graph_with_scales_of_its_own_is_refused(tmp_path):
+    nodes, edges = tables(0, 60)
+    model = fitted((nodes, edges), tmp_path)
+    with pytest.raises(InputError, match="not encoded as in training"):
+        model.predict(load_graph(Source((nodes.assign(age=nodes["age"] + 9), edges))))
