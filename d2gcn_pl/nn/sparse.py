@@ -14,7 +14,8 @@ class Pattern:
     """Where the entries of a CSR matrix are. Matrices that share it share its transpose."""
 
     def __init__(self, indptr: Tensor, columns: Tensor, width: int) -> None:
-        dtype = torch.int32 if max(len(columns), width) < 2**31 else torch.int64
+        is_small = not torch.compiler.is_exporting() and max(len(columns), width) < 2**31
+        dtype = torch.int32 if is_small else torch.int64
         self.indptr = indptr.to(dtype)
         self.columns = columns.to(dtype)
         self.width = width
