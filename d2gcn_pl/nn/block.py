@@ -114,25 +114,23 @@ class Block:
         return self.masked(SparseMatrix(pattern, values))
 
     @_derived
-    def relation_means(self, count: int) -> SparseMatrix:
-        """The matrix whose row ``count·i + r`` averages node i's neighbours in relation r.
+    def relation_means(self, count: int) -> list[SparseMatrix]:
+        """For each relation, the matrix that averages each node's neighbours in it.
 
         The average is weighted as GCN's sum is, so heavy edges count more and hubs count less.
         """
         pattern, values = self.neighbors.pattern, self.neighbors.values
-        rows, columns = pattern.rows(), pattern.columns
-        if count == 1 or self.relations is None:
-            rows, values = rows.long(), values * (columns != rows + self.first)
-        else:
-            masks = self.relations
-            members = [(masks >> bit & 1).nonzero()[:, 0] for bit in range(count)]
-            rows = torch.cat([rows[at].long() * count + r for r, at in enumerate(members)])
-            at = torch.cat(members)
-            pattern, order = Pattern.sorting(rows, columns[at], count * self.height, pattern.width)
-            rows, values = rows[order], values[at[order]]
-        totals = values.new_zeros(pattern.height).index_add(0, rows, values)
-        values = values / totals.where(totals > 0, 1).index_select(0, rows)
-        return self.masked(SparseMatrix(pattern, values))  # only blocks of one relation have masks
+        if count == 1 or self.relations is None:  # the only kind of block that has a mask
+            others = pattern.columns != pattern.rows() + self.first
+            return [self.masked(_averaging(pattern, values * others))]
+        means = []
+        for bit in range(count):
+            at = (self.relations >> bit & 1).nonzero()[:, 0]
+            indptr = torch.searchsorted(at, pattern.indptr.long())
+            means.append(
+                _averaging(Pattern(indptr, pattern.columns[at], pattern.width), values[at])
+            )
+        return means
 
     @_derived
     def log_degree(self) -> Tensor:
@@ -206,6 +204,13 @@ class Block:
         relations = None if self.relations is None else send(self.relations, device)
         mask = None if self.mask is None else self.mask.to(device)
         return Block(self.neighbors.to(device), negatives, distant, self.first, relations, mask)
+
+
+def _averaging(pattern: Pattern, weights: Tensor) -> SparseMatrix:
+    """The matrix of ``weights``, with each row that has any scaled to a sum of 1."""
+    rows = pattern.rows().long()
+    totals = weights.new_zeros(pattern.height).index_add(0, rows, weights)
+    return SparseMatrix(pattern, weights / totals.where(totals > 0, 1).index_select(0, rows))
 
 
 def edge_lists(blocks: list[Block]) -> tuple[Tensor, Tensor]:

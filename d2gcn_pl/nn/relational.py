@@ -1,6 +1,6 @@
 """The stack for graphs with many labels, directed edges or types."""
 
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ from d2gcn_pl.nn.runner import BlockRunner, last
 from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 
 _TYPICAL_LOG_DEGREE = 2.0
-_MOST_KEPT = 2**26  # values of the relations' means that a layer keeps for its backward pass
+_MOST_KEPT = 2**25  # the largest hidden state whose layers are not computed again for backward
 
 
 class RelationalLayer(Propagation):
@@ -44,28 +44,28 @@ class RelationalLayer(Propagation):
         self.degree_weight = nn.Parameter(0.1 * torch.randn(channels))
 
     def propagate(self, x: Rows, block: Block) -> Tensor:
-        if self.training and self.recomputes(block.height):
+        if self.training and block.height * self.root.in_features > _MOST_KEPT:
             return checkpoint(super().propagate, x, block, use_reentrant=False)
         return super().propagate(x, block)
-
-    def recomputes(self, nodes: int) -> bool:
-        """Whether the backward pass computes the means again, as keeping them takes too much."""
-        return nodes * self.lin.in_features > _MOST_KEPT
 
     def messages(self, x: Rows, negatives: bool) -> Messages:
         normalised = self.norm(x)
         return normalised, normalised
 
     def aggregate(self, messages: Messages, block: Block) -> Tensor:
-        sent = messages[0]
-        means = block.relation_means(self.relations).times(sent)
-        means = means.view(block.height, self.relations * sent.shape[1])
-        out = self.root(block.own_rows(sent)) + self.lin(means)
-        degree = block.log_degree() - _TYPICAL_LOG_DEGREE
+        sent, degree = messages[0], block.log_degree() - _TYPICAL_LOG_DEGREE
+        out = self.root(block.own_rows(sent))
         out = out.addr(degree.to(out.dtype), self.degree_weight.to(out.dtype))
-        if block.negatives is None:
-            return out
-        return out.addmm(block.negatives.times(sent), -self.omega * self._negatives_weight().T)
+        weights = self.lin.weight.chunk(self.relations, 1)
+        terms = list(zip(block.relation_means(self.relations), weights, strict=True))
+        if block.negatives is not None:
+            terms.append((block.negatives, -self.omega * self._negatives_weight()))
+        for matrix, weight in terms:
+            if self.training and block.height == len(sent):  # the backward pass keeps no sums
+                out += matrix.times(linear(sent, weight))
+            else:
+                out += linear(matrix.times(sent), weight)
+        return out
 
     def subtract_mean(self, sums: Tensor, counts: Tensor, mean: Tensor) -> Tensor:
         return super().subtract_mean(sums, counts, self._negatives_weight() @ mean)
@@ -142,9 +142,8 @@ class Relational(LayeredNetwork):
         return self.classifier(self.norm(h))
 
     def kept_values(self, nodes: int, edges: int) -> int:
-        state, layers = nodes * self.encoder.out_features, self.num_layers
-        inside = 1 if cast(RelationalLayer, self.convs[0]).recomputes(nodes) else layers
-        return state * (2 * layers + (2 + self.num_relations) * inside)
+        state = nodes * self.encoder.out_features
+        return state * self.num_layers * (2 if state > _MOST_KEPT else 3)
 
     def auto_input_dropout(self, features: int, consistency: bool) -> float:
         return 0.0 if features < MANY_FEATURES else 0.5
