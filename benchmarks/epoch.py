@@ -14,6 +14,7 @@ from benchmarks.targets import EPOCH_GRAPHS
 from d2gcn_pl import D2GCNModule
 from d2gcn_pl.cli.main import main
 from d2gcn_pl.data.named import catalogue, raw_files
+from d2gcn_pl.defaults import choose_stack
 from d2gcn_pl.graph import Graph
 
 OTHER_GRAPHS = ("github_musae", "tolokers", "lastfm_asia", "synthetic")
@@ -38,6 +39,7 @@ def _compare(setup: Setup, name: str, layers: int) -> Row:
     ours, (plain, best) = (isolated(side, setup, name, layers) for side in (_ours, _theirs))
     return {
         "graph": name,
+        "our stack": choose_stack(setup.graph(name)),
         "layers × width": f"{layers} × {DEFAULTS.hidden_channels}",
         "ours (ms)": 1e3 * ours,
         "PyG (ms)": 1e3 * plain,

@@ -20,6 +20,7 @@ data:
   num_neighbors: [8, 4, 4]
   num_negatives: [2, 1, 1]
 model:
+  stack: residual
   num_layers: 3
   dropout: 0.2
   weight_decay: 0.0
