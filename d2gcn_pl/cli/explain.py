@@ -49,17 +49,17 @@ def main(name: str, args: list[str]) -> None:
         raise InputError("--label and --picture are for the reasons of nodes; give --nodes too.")
     config, model = with_checkpoint(config, config.ckpt_path, args)
     model._data = {**model._data, **vars(config.make_data().source)}
-    graph = model._data["graph"]
+    model._graph = model._read(model._data["graph"])
     options = {} if given.top is None else {"top": given.top}
     if nodes is None:
-        table, done = model.rank_columns(graph, **options), f"Wrote the ranking to {output}."
+        table, done = model.rank_columns(**options), f"Wrote the ranking to {output}."
     else:
-        table = model.explain(nodes, graph, label=given.label, picture=picture, **options)
+        table = model.explain(nodes, label=given.label, picture=picture, **options)
         is_cut = len(table.drop_duplicates(["id", "label"])) > MAX_PANELS
         drawn = f"the first {MAX_PANELS}" if is_cut else "them"
         done = f"Wrote the reasons to {output}, and drew {drawn} in {picture}."
     write_reasons(output, table)
-    print(done)
+    print(*model._graph.notes, done, sep="\n")
 
 
 def _ids(text: str) -> list[str]:

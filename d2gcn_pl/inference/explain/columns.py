@@ -11,6 +11,7 @@ from torch import Tensor
 from d2gcn_pl.data.feature_names import feature_names
 from d2gcn_pl.features.base import SPARSE_SHARE, State, evenly_spaced
 from d2gcn_pl.features.columns import restore_column
+from d2gcn_pl.features.numbers import Flag
 from d2gcn_pl.features.text import Text
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.loading.rows import feature_rows
@@ -31,6 +32,7 @@ class Columns:
         features: the name of each feature.
         typical: what replaces each feature: 0 for a word or if it is mostly 0, else its mean.
         spread: the standard deviation of each feature that its mean replaces, or else 0.
+        flags: the columns that hold only 0 and 1.
     """
 
     names: list[str]
@@ -39,11 +41,13 @@ class Columns:
     features: list[str]
     typical: Tensor
     spread: Tensor
+    flags: set[str]
 
     @classmethod
     def of(cls, graph: Graph, schema: State) -> Self:
         features = feature_names(schema, graph.num_features)
         keys: list[tuple[str, str]] = []
+        flags = {state["name"] for state in schema.get("columns", ()) if state["kind"] == Flag.kind}
         for state in schema.get("columns", ()):
             encoder, name = restore_column(state), state["name"]
             is_text = isinstance(encoder, Text)
@@ -56,7 +60,7 @@ class Columns:
         mean, spread, share = _moments(graph)
         is_usual = (share > SPARSE_SHARE) & torch.tensor([source == name for source, name in keys])
         groups = torch.tensor([numbers[key] for key in keys])
-        return cls(names, sources, groups, features, mean * is_usual, spread * is_usual)
+        return cls(names, sources, groups, features, mean * is_usual, spread * is_usual, flags)
 
     @property
     def is_word(self) -> Tensor:
@@ -75,6 +79,8 @@ class Columns:
             return categories[0].removeprefix(f"{name} = ")
         if self.features[members[0]] != name:
             return None
+        if name in self.flags:
+            return f"{row[members[0]]:g}"
         return "high" if row[members[0]] > self.typical[members[0]] else "low"
 
 
