@@ -47,6 +47,8 @@ LARGE_PARTS = {
     "noise": "tasks:noise",
     "large_edge_columns": "edge_columns:cost",
     "labelling": "labelling:accuracy",
+    "planted_causes": "reasons:planted",
+    "removed_reasons": "reasons:removal",
     "large_minibatch": "minibatch:large_epoch",
     "large_loader": "minibatch:against_pyg",
     "large_ranks": "minibatch:ranks",

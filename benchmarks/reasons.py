@@ -20,16 +20,18 @@ _REMOVED = 3
 
 
 def planted(setup: Setup) -> list[Row]:
-    """The share of the test nodes that have a cause, for which it is among the top three reasons."""
+    """The share of the test nodes with a cause that have it among their top three reasons."""
     rows = []
     for cause in CAUSES:
         row: Row = {"cause": cause}
-        for title, settings in MODELS.items():
+        for title, settings in (MODELS | {"trees": {"model.stack": "trees"}}).items():
             shares = []
             for seed in range(setup.size(3, 1)):
                 with tempfile.TemporaryDirectory() as folder:
                     truth = plant(cause, Path(folder), setup.size(1000, 300), seed)
-                    model = _fit(folder, settings | {"trainer.max_epochs": setup.size(150, 2)}, seed)
+                    model = _fit(
+                        folder, settings | {"trainer.max_epochs": setup.size(100, 2)}, seed
+                    )
                     shares.append(found_share(model, truth, setup.size(20, 2)))
             row[f"{title} (%)"] = _spread(100 * np.array(shares), ".0f")
         rows.append(row)
@@ -104,31 +106,36 @@ def removal(setup: Setup) -> list[Row]:
 
 
 def _falls(model: d2gcn_pl.Model, graph: Graph, count: int, seed: int) -> Iterator[Row]:
-    """Random reasons are drawn from the node's own words and from its direct neighbours."""
+    """Random reasons are of the same kinds: own words, direct neighbours, or their words."""
     random, lists, x = np.random.default_rng(seed), graph.adjacency, graph.x.to_dense()
     nodes = random.choice(graph.splits["test"].numpy(), count, replace=False)
+
+    def words(nodes: list[int]) -> list[str]:
+        return [f"feature {word}" for word in x[nodes].any(0).nonzero()[:, 0].tolist()]
+
     for node, table in model.explain(nodes).query("effect > 0").groupby("id"):
         adjacent = lists.indices[lists.indptr[int(node)] : lists.indptr[int(node) + 1]].tolist()
-        words = [(OWN, f"feature {word}") for word in x[int(node)].nonzero()[:, 0].tolist()]
-        near = [(NEIGHBOUR, str(other)) for other in adjacent]
+        pools = {OWN: words([int(node)]), NEARBY: words(adjacent), NEIGHBOUR: adjacent}
         fall = _editor(model, graph, int(node), table.iloc[0])
-        for removed, kinds, pool in (
-            ("any reasons", [OWN, NEARBY, NEIGHBOUR], words + near),
-            ("own words", [OWN], words),
-        ):
-            top = table[table["kind"].isin(kinds)][["kind", "reason"]].to_numpy()[:_REMOVED]
-            drawn = random.permutation(pool)[: len(top)]
-            yield {"removed": removed, "top": fall(top), "random": fall(drawn)}
+        for removed, kinds in (("any reasons", list(pools)), ("own words", [OWN])):
+            top = table[table["kind"].isin(kinds)][:_REMOVED]
+            drawn = [
+                (kind, str(reason))
+                for kind, number in top["kind"].value_counts().items()
+                for reason in random.permutation(pools[kind])[:number]
+            ]
+            strongest = list(zip(top["kind"], top["reason"], strict=True))
+            yield {"removed": removed, "top": fall(strongest), "random": fall(drawn)}
 
 
 def _editor(
     model: d2gcn_pl.Model, graph: Graph, node: int, first: pd.Series
-) -> Callable[[np.ndarray], float]:
+) -> Callable[[list[tuple[str, str]]], float]:
     """Deletes words from the data, and predicts again. It shares no code with ``explain``."""
     rows = np.repeat(np.arange(graph.num_nodes), graph.x.crow_indices().diff().numpy())
     columns = graph.x.col_indices().numpy()
 
-    def fall(reasons: np.ndarray) -> float:
+    def fall(reasons: list[tuple[str, str]]) -> float:
         x = graph.x.clone()
         for kind, reason in reasons:
             number = int(reason.split()[-1])

@@ -42,6 +42,7 @@ class Trees(DirectNetwork):
         leaves: ``[rounds, out_channels, SPLITS + 1]``, what each leaf adds to its output.
     """
 
+    is_differentiable = False
     projection: Tensor | None
     units: Tensor
     columns: Tensor

@@ -13,6 +13,7 @@ from d2gcn_pl.inference.predictor import Predictor
 from d2gcn_pl.loading.known_labels import without
 from d2gcn_pl.nn import STACKS
 from d2gcn_pl.nn.network import LayeredNetwork
+from tests.ensembles import ensemble_of
 from tests.tasks.graphs import KINDS, graph_of
 
 TEST_NODE, TRAINING_NODE = 4, 7
@@ -73,6 +74,31 @@ def test_every_task_with_labels_as_inputs(kind, fit):
         table = check_reasons(model, graph, node)
         if labels := model.predict().iloc[node].get("label"):
             assert "|".join(table["label"].unique()) == labels
+
+
+def test_the_baselines_name_only_what_they_use(fit):
+    graph = graph_of("classes", 90)
+    table = check_reasons(fit(graph, {"model.stack": "label_propagation"}), graph, TEST_NODE)
+    assert set(table.query("kind != 'neighbour'")["reason"]) == {"known labels"}
+    assert table.query("kind == 'neighbour'")["value"].str.startswith("labelled ").all()
+    (row,) = fit(graph, {"model.stack": "majority"}).explain(["n4"]).itertuples()
+    assert row.prediction > 1 / 3 and np.isnan(row.effect)
+
+
+@pytest.mark.parametrize("stack", ["trees", "ensemble"])
+def test_with_trees_an_effect_is_the_mean_of_a_low_and_a_high_replacement(stack, fit, tmp_path):
+    graph = graph_of("regression", 180)
+    if stack == "trees":
+        model = fit(graph, {"model.stack": "trees"})
+    else:
+        model, _ = ensemble_of(graph, str(tmp_path / "run"))
+    table = model.explain([f"n{TEST_NODE}"], top=1)
+    assert table["kind"].nunique() == 3
+    for row in table.itertuples():
+        sides = [edited(graph, TEST_NODE, row.kind, row.reason, side) for side in (-1, 1)]
+        before, *left = (predicted(model, each, row.label)[TEST_NODE] for each in (graph, *sides))
+        assert row.effect == pytest.approx(before - np.mean(left, dtype=float), abs=2)  # of 5e6
+    assert {"feature 0", "feature 1"} <= set(model.rank_columns(top=3)["reason"])
 
 
 @pytest.fixture(scope="module")
