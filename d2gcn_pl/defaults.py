@@ -8,6 +8,7 @@ from d2gcn_pl.nn.network import MANY_FEATURES
 
 SCARCE_LABELS = 0.1  # as a share of the nodes that may have one
 _ENOUGH_LABELS = 1000  # to learn a weight for each relation, however large the graph is
+_VERY_MANY_LABELS = 5000
 _HOMOPHILOUS = 0.5
 _SAMPLED_NODES = 2**14
 
@@ -20,15 +21,17 @@ def has_scarce_labels(graph: Graph) -> bool:
 def choose_stack(graph: Graph) -> str:
     """``residual`` smooths over the edges, and ``relational`` learns what each edge means.
 
-    Smoothing needs fewer labels, and does as well with many where a node's wide features are like
-    its neighbours'.
+    Smoothing needs fewer labels. Where neighbours mostly share a class it is also the more
+    accurate, unless the labels are very many and the features few.
     """
     if graph.task != "classes":
         return "relational"
-    if has_scarce_labels(graph) and len(graph.splits["train"]) < _ENOUGH_LABELS:
+    labels = len(graph.splits["train"])
+    if has_scarce_labels(graph) and labels < _ENOUGH_LABELS:
         return "residual"
-    is_wide = graph.num_features >= MANY_FEATURES
-    return "residual" if is_wide and adjusted_homophily(graph) >= _HOMOPHILOUS else "relational"
+    if labels >= _VERY_MANY_LABELS and graph.num_features < MANY_FEATURES:
+        return "relational"
+    return "residual" if adjusted_homophily(graph) >= _HOMOPHILOUS else "relational"
 
 
 def informative_labels(graph: Graph) -> int:

@@ -11,8 +11,8 @@ from d2gcn_pl.data.synthetic import SyntheticOptions
 from d2gcn_pl.defaults import adjusted_homophily
 
 
-def generated(features=8, homophily=0.8, train=0.6):
-    options = SyntheticOptions(400, 10, features, 4, homophily)
+def generated(features=8, homophily=0.8, train=0.6, nodes=400):
+    options = SyntheticOptions(nodes, 10, features, 4, homophily)
     return load_graph(Source("synthetic", split=SplitOptions(train), synthetic=options))
 
 
@@ -29,12 +29,14 @@ def test_adjusted_homophily_is_the_assortativity_of_the_training_nodes(homophily
 @pytest.mark.parametrize(
     ("graph", "given", "stack"),
     [
-        ({}, {}, "relational"),
-        ({"train": 0.05}, {}, "residual"),
-        ({"features": 300}, {}, "residual"),
+        ({}, {}, "residual"),
+        ({"nodes": 9000}, {}, "relational"),
+        ({"nodes": 9000, "features": 300}, {}, "residual"),
+        ({"homophily": 0.2}, {}, "relational"),
+        ({"homophily": 0.2, "train": 0.05}, {}, "residual"),
         ({"features": 300, "homophily": 0.2}, {}, "relational"),
-        ({}, {"theta": 0.5}, "residual"),
-        ({}, {"consistency": 0}, "residual"),
+        ({"homophily": 0.2}, {"theta": 0.5}, "residual"),
+        ({"homophily": 0.2}, {"consistency": 0}, "residual"),
         ({"train": 0.05}, {"stack": "relational"}, "relational"),
     ],
 )
