@@ -19,7 +19,7 @@ MAX_CLASSES = 10_000
 MAX_RELATIONS = 16
 UNLABELLED = -1
 DIRECTED = "directed"  # the key in Graph.schema, which an undirected graph lacks
-TaskName = Literal["classes", "multilabel", "regression"]
+TaskName = Literal["classes", "multilabel", "regression", "embeddings"]
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = "train", "val", "test"
 
@@ -97,7 +97,8 @@ class Graph:
 
     - ``classes``: int64 ``[N]``, an index into ``class_names``, or ``UNLABELLED``;
     - ``multilabel``: int8 ``[N, C]`` of 0 and 1, with a row of ``UNLABELLED`` for no label;
-    - ``regression``: float32 ``[N]``, with NaN for no label. ``class_names`` holds its one name.
+    - ``regression``: float32 ``[N]``, with NaN for no label. ``class_names`` holds its one name;
+    - ``embeddings``: as for classes, but no node has a label.
     """
 
     adjacency: Adjacency

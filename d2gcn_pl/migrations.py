@@ -2,9 +2,10 @@
 
 Version 2 added the consistency loss. Version 3 added the negatives' means, a full record of the
 training nodes, the task and what it has fitted, the resolved settings and named optimiser groups.
+It also added the contrastive loss, and brought the consistency loss to mini-batches.
 """
 
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 from d2gcn_pl.errors import InputError
@@ -17,10 +18,14 @@ _FORMER_DEFAULTS = {"confidence": 4.0, "monitor": "acc", "stack": "residual"}
 _FORMER_DEFAULTS |= {"alpha": 0.25, "theta": 0.5, "node_dropout": 0.0}
 
 
-def upgrade_model_settings(model: MutableMapping[str, Any], version: int) -> None:
+def upgrade_model_settings(
+    model: MutableMapping[str, Any], data: Mapping[str, Any], version: int
+) -> None:
     """Where a format lacks one of the model's settings, set it as such runs were trained."""
     if version == 1 and model.get("consistency") is None:
         model["consistency"] = 0.0
+    if version < 3 and model.get("consistency") and data.get("batch_size") is not None:
+        model["consistency"] = 0.0  # which mini-batches passed over
 
 
 def former_defaults(model: dict[str, Any]) -> dict[str, Any]:
@@ -41,17 +46,25 @@ def version_of(checkpoint: Any, name: object = "The checkpoint") -> int:
     return own["version"]
 
 
+def data_settings(checkpoint: Mapping[str, Any]) -> Mapping[str, Any]:
+    return checkpoint.get("datamodule_hyper_parameters", {})
+
+
 def upgrade_checkpoint(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any]:
     """Bring a checkpoint to today's format in place, and return our part of it."""
     version, own = version_of(checkpoint, name), checkpoint[FORMAT_KEY]
-    upgrade_model_settings(checkpoint["hyper_parameters"], version)
+    model, data = checkpoint["hyper_parameters"], dict(data_settings(checkpoint))
+    upgrade_model_settings(model, data, version)
     if version < 3:
         if weights := own["best"]["weights"]:
             own["best"]["weights"] = {f"model.{key}": value for key, value in weights.items()}
-        known, data = own["provenance"], dict(checkpoint.get("datamodule_hyper_parameters", {}))
+        known = own["provenance"]
         own["provenance"] = {key: known[key] for key in ("class_names", "schema")}
         own["provenance"]["records"] = [known | {"data": data}]
-        own |= {"task": "classes", "resolved": None, "class_shares": None, "custom_optimizer": {}}
+        own |= {"task": "classes", "class_shares": None, "custom_optimizer": {}}
+        own["resolved"] = dict(model) | {"contrast": 0.0}  # the rest resolves as it did
+        if data.get("batch_size") is not None:
+            own["resolved"]["consistency"] = 0.0
         own["network_digest"] = ""
         if checkpoint.get("optimizer_states"):
             _name_optimizer_groups(checkpoint)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from torch import nn
 
 from d2gcn_pl.class_paths import find_class, path_of
-from d2gcn_pl.defaults import choose_stack, has_scarce_labels, informative_labels
+from d2gcn_pl.defaults import choose_stack, informative_labels
 from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.few_labels import can_validate, choose_consistency, choose_contrast
 from d2gcn_pl.graph import Graph
+from d2gcn_pl.negatives import Sampler
 from d2gcn_pl.nn import D2GCN, STACKS
 from d2gcn_pl.nn.digest import code_digest
 from d2gcn_pl.nn.external import External
@@ -44,6 +46,7 @@ AUTOMATIC = (
     "input_dropout",
     "conv_weight_decay",
     "consistency",
+    "contrast",
     "confidence",
     "share_tolerance",
     "monitor",
@@ -54,7 +57,7 @@ _PASSED_TO_NETWORKS = "in_channels", "hidden_channels", "out_channels", "num_lay
 _RANGES: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(["hidden_channels", "num_layers", "patience", "confidence"], (1,)),
     **dict.fromkeys(["in_channels", "out_channels", "share_tolerance", "num_relations"], (1,)),
-    **dict.fromkeys(["lr", "weight_decay", "conv_weight_decay", "consistency"], (0,)),
+    **dict.fromkeys(["lr", "weight_decay", "conv_weight_decay", "consistency", "contrast"], (0,)),
     **dict.fromkeys(["warmup_epochs", "diagnose_every"], (0,)),
     **dict.fromkeys(["dropout", "input_dropout"], (0, 0.99)),
     "label_smoothing": (0, 1),
@@ -100,17 +103,21 @@ class ModelSettings:
         monitor: The validation metric that chooses the best epoch, or last for the last epoch. The
             default is acc; if one class has three quarters of the labels, average_precision for two
             classes and macro_f1 for more; average_precision for multi-label; r2 for regression.
+            With the consistency loss, under 20 labels a class and under 50 validation nodes, it is
+            last.
         patience: Stop after this many validations with no gain in that metric or in the loss. With
             null, training never stops early.
         diagnose_every: The number of epochs between measurements of MAD, effective rank and omega
             during training, or 0 for none.
         in_channels: The number of features. The default is the graph's.
-        out_channels: The number of classes, labels or targets. The default is the graph's.
+        out_channels: The number of classes, labels or targets. The default is the graph's. For
+            embeddings it is their width, and the default is hidden_channels.
         node_dropout: In residual and decoupled stacks, the rate of dropout on whole nodes. The
             default is 0.
         consistency: The weight of a loss that pulls every node's prediction with dropout towards
-            its sharpened prediction without. It needs full batches. The default is 2 in residual
-            and decoupled stacks if under a tenth of the nodes are training nodes, and otherwise 0.
+            its sharpened prediction without. The default is 2 in residual and decoupled stacks if
+            under a tenth of the nodes are training nodes, and otherwise 0. In mini-batches it also
+            takes fewer than 20 labels a class to turn it on.
         confidence: That loss takes only nodes whose best class is this many times as likely as the
             next. The default is 1 with up to 10 labels a class, and rises to 4 at 20.
         share_tolerance: That loss keeps each class's share of the nodes within this factor of the
@@ -126,6 +133,10 @@ class ModelSettings:
         num_relations: How many directions and types of edge a relational stack tells apart: the
             graph's number, which is the default, or 1 to treat all edges alike.
         members: The settings of each network in an ensemble. They are chosen by tune.
+        contrast: The weight of a loss that draws each node's state towards its neighbours' and away
+            from its negatives'. The default is 1 for embeddings. It is also 1 with fewer than 20
+            labels a class, where the consistency loss is on by default, neighbours have similar
+            features and the negatives come from the whole graph. Otherwise it is 0.
     """
 
     hidden_channels: int = 64
@@ -162,6 +173,7 @@ class ModelSettings:
     label_inputs: bool | None = None
     num_relations: int | None = None
     members: list[dict[str, bool | int | float | str | None]] = field(default_factory=list)
+    contrast: float | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.network, Mapping):  # as Lightning's configs write a class
@@ -237,6 +249,8 @@ class ModelSettings:
                 chosen["num_relations"] = len(graph.relations)
             if graph.target_nodes is not None:  # which mostly reach each other only in two hops
                 chosen["alpha"] = 0.1
+            if graph.task == "embeddings":
+                chosen |= {"out_channels": self.hidden_channels, "label_inputs": False}
         return self.with_unset(chosen)
 
     def _stack_for(self, graph: Graph | None) -> str | None:
@@ -245,31 +259,52 @@ class ModelSettings:
             return self.stack
         if graph is None or any(getattr(self, name) is not None for name in _NOT_RELATIONAL):
             return _D2GCN["stack"]
-        return choose_stack(graph)
+        return _D2GCN["stack"] if graph.task == "embeddings" else choose_stack(graph)
 
     @property
     def _stack_class(self) -> type[Network]:
         return STACKS[self.stack or _D2GCN["stack"]]
 
-    def resolved(self, graph: Graph, network: Network, full_batch: bool) -> Self:
+    @property
+    def learns_without_labels(self) -> bool:
+        """Whether resolved settings have a loss that takes unlabelled nodes."""
+        return bool(self.consistency or self.contrast)
+
+    def resolved(
+        self,
+        graph: Graph,
+        network: Network,
+        full_batch: bool,
+        sampler: Sampler | None,
+        monitor: Monitor,
+    ) -> Self:
         """These settings with every automatic value chosen for training on ``graph``.
 
-        The exception is the monitor, which the task chooses.
+        ``sampler`` draws the network's negatives, and ``monitor`` is the task's choice.
         """
-        labels = graph.y[graph.splits["train"]]
-        scarce = network.suits_consistency and graph.task == "classes" and has_scarce_labels(graph)
-        consistency = (2.0 * scarce if self.consistency is None else self.consistency) * full_batch
+        losses = {"consistency": choose_consistency(graph, network, full_batch)}
+        if self.contrast is None:
+            losses["contrast"] = choose_contrast(graph, network, sampler)
+        chosen = self.with_unset(losses)
+        if chosen.contrast and sampler is None:
+            raise InputError(
+                "The contrastive loss needs negatives, and this run has none; set data.negatives "
+                "and a stack that uses edges, or set --model.contrast 0."
+            )
+        labels, noisy = graph.y[graph.splits["train"]], chosen.learns_without_labels
         # The more labels a class has past ten, the more the model's own predictions are trusted.
         trust = max(len(labels) / max(len(labels.unique()), 1) / 10 - 1, 0)
         automatic = {
-            "input_dropout": network.auto_input_dropout(graph.num_features, consistency > 0),
+            "input_dropout": network.auto_input_dropout(graph.num_features, noisy),
             "conv_weight_decay": network.auto_layer_decay(
                 graph.num_features, len(labels), informative_labels(graph), self.weight_decay
             ),
             "confidence": 4.0 ** min(trust, 1),
             "share_tolerance": 1.2 + 0.8 * min(trust, 4),
+            # Without the consistency loss a model overfits, and even a noisy choice beats the last.
+            "monitor": "last" if chosen.consistency and not can_validate(graph) else monitor,
         }
-        return self.with_unset(automatic).updated({"consistency": consistency})
+        return chosen.with_unset(automatic)
 
     @property
     def needs_edges(self) -> bool:

@@ -9,7 +9,7 @@ _SHOWN = (
 
 
 def summary(metrics: dict[str, float], module: D2GCNModule) -> list[str]:
-    """A line for each split that starts with the monitored metric, and one for a rare class."""
+    """Lines for each split, with the monitored metric first, a rare class and test intervals."""
     keys = list(dict.fromkeys([module.monitor, *_SHOWN]))
     if module.state.task == "classes":
         keys.remove("micro_f1")  # which is the accuracy
@@ -21,6 +21,13 @@ def summary(metrics: dict[str, float], module: D2GCNModule) -> list[str]:
         if known and (rare := module.predictor.task.rare_class) is not None:
             own = {key: metrics[f"{split}/rare_{key}"] for key in ("precision", "recall", "f1")}
             lines.append(f"      rare class {module.class_names[rare]!r}: {_listed(own)}")
+    scores = [key for key in keys if key != "loss" and f"test/{key}_low" in metrics]
+    if scores:
+        ends = (
+            f"{key} {metrics[f'test/{key}_low']:.3f} to {metrics[f'test/{key}_high']:.3f}"
+            for key in scores
+        )
+        lines.append(f"      95% intervals: {'  '.join(ends)}")
     return lines
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from d2gcn_pl.data.splits import SplitOptions
 
-TaskOption = Literal["auto", "classes", "multilabel", "regression"]
+TaskOption = Literal["auto", "classes", "multilabel", "regression", "embeddings"]
 DirectedOption = bool | Literal["auto"]
 
 

@@ -21,6 +21,7 @@ def describe(graph: Graph) -> str:
         "classes": ("Classes", _classes),
         "multilabel": ("Labels", _labels),
         "regression": ("Target", _target),
+        "embeddings": ("Labels", _labels),
     }[graph.task]
     sections = {
         "Reading": graph.notes,

@@ -4,16 +4,19 @@ import json
 import logging
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import torch
+
 from d2gcn_pl.atomic import recover
 from d2gcn_pl.data import transforms
 from d2gcn_pl.data.cache import cached
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
-from d2gcn_pl.data.files.options import FileOptions
+from d2gcn_pl.data.files.options import NO_LABEL, FileOptions
 from d2gcn_pl.data.matrices import compact
 from d2gcn_pl.data.named import catalogue, raw_files, read_named
 from d2gcn_pl.data.names import SYNTHETIC as SYNTHETIC
@@ -22,8 +25,8 @@ from d2gcn_pl.data.reading import DirectedOption, Reading, TaskOption
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from d2gcn_pl.data.store import is_store, open_store
 from d2gcn_pl.data.synthetic import SyntheticOptions, generate
-from d2gcn_pl.errors import InputError
-from d2gcn_pl.graph import Graph
+from d2gcn_pl.errors import InputError, MayHaveNoLabels
+from d2gcn_pl.graph import SPLITS, UNLABELLED, Graph
 
 MIN_CACHED_VALUES = 2**22  # a smaller synthetic graph is faster to generate than to cache
 
@@ -48,7 +51,8 @@ class Source:
         synthetic: The graph that "synthetic" generates.
         files: How to read your own files.
         task: What the labels are: one class a node, several labels a node, or numbers to regress.
-            With auto, the label column decides, and is refused where it is unclear.
+            With auto, the label column decides, and is refused where it is unclear. With
+            embeddings, any labels are left out.
         directed: Whether to keep the edges' direction. With auto it is kept unless the format says
             that the graph is undirected, or the list is symmetric or has the smaller id first.
     """
@@ -97,6 +101,8 @@ def load_graph(source: Source, schema: Schema | None = None, needs_edges: bool =
         needs_edges: Whether to refuse a table of nodes that comes without any edges. Edges are
             always needed if the schema has features that are computed from them.
     """
+    if source.task == "embeddings":
+        return _without_labels(load_with_any_labels(source, schema, needs_edges))
     if schema is not None:
         schema = dict(schema)
         needs_edges = needs_edges or bool(schema.get("structure") or schema.get("edge_summaries"))
@@ -110,6 +116,28 @@ def load_graph(source: Source, schema: Schema | None = None, needs_edges: bool =
         graph = graph.with_splits(stratified_split(graph.y, source.split))
     _check_applied(source, graph)
     return graph
+
+
+def load_with_any_labels(source: Source, schema: Schema | None, needs_edges: bool) -> Graph:
+    """Load a graph whose split does not matter, and which may well have no column of labels."""
+    task: TaskOption = "auto" if source.task == "embeddings" else source.task
+    source = replace(source, split=SplitOptions(), task=task)
+    with suppress(MayHaveNoLabels):
+        return load_graph(source, schema, needs_edges)
+    files = replace(source.files, label_column=NO_LABEL)
+    return load_graph(replace(source, files=files), schema, needs_edges)
+
+
+def _without_labels(graph: Graph) -> Graph:
+    return replace(
+        graph,
+        y=torch.full([graph.num_nodes], UNLABELLED),
+        splits={part: torch.arange(0) for part in SPLITS},
+        class_names=[],
+        notes=[*graph.notes, "Embeddings are learned without labels, so no split is used."],
+        task="embeddings",
+        target_nodes=None,
+    )
 
 
 def _check_applied(source: Source, graph: Graph) -> None:

@@ -1,16 +1,20 @@
 """Splitting labelled nodes into training, validation and test nodes, at random or in order."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from d2gcn_pl.errors import InputError, require_range
+from d2gcn_pl.few_labels import ENOUGH_TO_VALIDATE, FEW_LABELS
 from d2gcn_pl.graph import SPLITS, DrawnSplits, Split, has_label
 
 log = logging.getLogger(__name__)
+TRAIN, VAL = 0.6, 0.2  # the usual fractions
+_ENOUGH_TO_TEST = 5  # labels a class
+_MOSTLY_UNLABELLED = 0.25  # at most this share of the nodes has a label
 
 
 @dataclass(frozen=True)
@@ -18,8 +22,10 @@ class SplitOptions:
     """How the labelled nodes are split. A graph that has a split of its own keeps it.
 
     Args:
-        train: The fraction of each class to train on.
-        val: The fraction of each class to validate on. The rest is for testing.
+        train: The fraction of each class to train on. The default is 0.6. If neither fraction is
+            given and labels are few, it is 0.8, or 1 with fewer than 5 labels a class.
+        val: The fraction of each class to validate on. The rest is for testing. The default is 0.2,
+            or 0 if neither fraction is given and labels are few.
         seed: The random seed of the split, which is independent of the run's seed.
         index: Which split to use, counting from 0, if a graph has several of its own.
         per_class: Train on this many nodes of each class, instead of a fraction. This split is
@@ -28,15 +34,16 @@ class SplitOptions:
             in a graph that has its own split. The column is then no feature, unless it is named.
     """
 
-    train: float = 0.6
-    val: float = 0.2
+    train: float | None = None
+    val: float | None = None
     seed: int = 0
     index: int = 0
     per_class: int | None = None
     by: str | None = None
 
     def __post_init__(self) -> None:
-        require_range("split.val", self.val, 0, 1)
+        train, val = self.fractions
+        require_range("split.val", val, 0, 1)
         require_range("split.seed", self.seed, 0)
         require_range("split.index", self.index, 0)
         if self.by is not None and (self.index or self.per_class is not None):
@@ -51,23 +58,44 @@ class SplitOptions:
                     "split.per_class draws a new split, and split.index picks one of the graph's "
                     "own; set only one of them."
                 )
-        elif not (self.train > 0 and self.train + self.val <= 1 + 1e-9):
+        elif not (train > 0 and train + val <= 1 + 1e-9):
             raise InputError(
-                f"split.train is {self.train} and split.val is {self.val}; give a training "
+                f"split.train is {train} and split.val is {val}; give a training "
                 "fraction above 0, and fractions that add up to at most 1."
             )
 
     @property
+    def fractions(self) -> tuple[float, float]:
+        """``train`` and ``val``, with the usual fraction for one that is unset."""
+        return TRAIN if self.train is None else self.train, VAL if self.val is None else self.val
+
+    def suited_to(self, y: Tensor) -> "SplitOptions":
+        """These options, holding back less if they name no fraction and the labels are few.
+
+        So few validation nodes would choose an epoch by chance, and are better spent on training.
+        """
+        if (self.train, self.val, self.per_class) != (None, None, None):
+            return self
+        if y.dim() > 1 or y.is_floating_point():
+            return self
+        labels = y[has_label(y)]
+        count, classes = len(labels), len(labels.unique())
+        few = min(FEW_LABELS * classes, ENOUGH_TO_VALIDATE / VAL, _MOSTLY_UNLABELLED * len(y))
+        if count >= few:
+            return self
+        return replace(self, train=1.0 if count < _ENOUGH_TO_TEST * classes else 0.8, val=0.0)
+
+    @property
     def parts(self) -> list[Split]:
         """The splits whose fraction is above 0."""
-        fractions = self.train, self.val, 1 - self.train - self.val
+        fractions = *self.fractions, 1 - sum(self.fractions)
         return [part for part, share in zip(SPLITS, fractions, strict=True) if share > 1e-9]
 
     def for_own_split(self) -> "SplitOptions":
         """Keep the options that apply to a graph with its own split, and warn about the others."""
         _refuse_by(self)
         applied = SplitOptions(index=self.index)
-        if applied != self:
+        if self.fractions != (TRAIN, VAL) or replace(self, train=None, val=None) != applied:
             log.warning("The graph keeps its own split; split.train, val and seed do not apply.")
         return applied
 
@@ -104,12 +132,13 @@ def stratified_split(y: Tensor, options: SplitOptions) -> dict[Split, Tensor]:
     def among_first(counts: np.ndarray) -> np.ndarray:
         return rank < np.repeat(np.rint(counts).clip(min=1), sizes)
 
+    to_train, to_validate = options.suited_to(y).fractions
     if options.per_class is None:
-        train = among_first(options.train * sizes)
-        seen = among_first((options.train + options.val) * sizes)
+        train = among_first(to_train * sizes)
+        seen = among_first((to_train + to_validate) * sizes)
     else:
         train = rank < options.per_class
-        seen = among_first(options.per_class + options.val * sizes)
+        seen = among_first(options.per_class + to_validate * sizes)
     masks: dict[Split, np.ndarray] = {"train": train, "val": seen & ~train, "test": ~seen}
     return DrawnSplits(
         {name: torch.from_numpy(np.sort(nodes[mask])) for name, mask in masks.items()}
@@ -122,7 +151,7 @@ def ordered_split(values: np.ndarray, options: SplitOptions) -> dict[Split, Tens
     _, rank, counts = np.unique(values[nodes], return_inverse=True, return_counts=True)
     below = np.r_[0, counts.cumsum()]
     splits = {part: torch.empty(0, dtype=torch.long) for part in SPLITS}
-    fractions = {"train": options.train, "val": options.train + options.val, "test": 1}
+    fractions = {"train": options.fractions[0], "val": sum(options.fractions), "test": 1}
     start = 0
     for later, part in zip(reversed(range(len(options.parts))), options.parts, strict=True):
         nearest = int(np.abs(below - fractions[part] * len(nodes)).argmin())

@@ -78,6 +78,8 @@ class PredictionTable:
     def _table(self, rows: np.ndarray, outputs: Tensor, embeddings: Tensor | None) -> pa.Table:
         task, names = self.task, self._names
         columns = {"id": self._ids(rows)} | _arrays(task.columns(outputs, names))
+        if not task.has_labels:
+            return pa.table(columns)
         if embeddings is not None:
             columns |= {f"embedding_{i}": each for i, each in enumerate(embeddings.numpy().T)}
         columns["split"] = pa.array([*SPLITS, None]).take(self._splits[rows] % (len(SPLITS) + 1))

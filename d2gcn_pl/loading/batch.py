@@ -52,6 +52,8 @@ class Batch:
         redraw: with ``data.per_layer``, gives a layer's block from its number and its input.
         labels: if known labels are inputs, the label of each row of ``x``, or no label.
         folds: if some ``rows`` have their own label among those, groups of them to hide in turn.
+        pairs: in a mini-batch for the losses that need no labels, the neighbours and negatives of
+            the nodes that they take. Its rows and columns are the first rows of the last output.
     """
 
     x: Rows
@@ -63,6 +65,7 @@ class Batch:
     redraw: Callable[[int, Tensor], Block] | None = None
     labels: Tensor | None = None
     folds: tuple[Tensor, ...] = ()
+    pairs: Block | None = None
 
     def tensors(self) -> Tensors:
         """The batch as plain tensors."""
@@ -76,7 +79,10 @@ class Batch:
         blocks = [block.to(device) for block in self.blocks]
         x = send(self.x, device) if isinstance(self.x, Tensor) else self.x.to(device)
         labels = None if self.labels is None else send(self.labels, device)
-        return replace(self, x=x, blocks=blocks, y=send(self.y, device), labels=labels)
+        moved = replace(self, x=x, blocks=blocks, y=send(self.y, device), labels=labels)
+        if self.pairs is not None and self.rows is not None:
+            moved.pairs, moved.rows = self.pairs.to(device), send(self.rows, device)
+        return moved
 
 
 class Shard:

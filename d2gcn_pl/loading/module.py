@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,7 @@ else:
     GraphLike = str | None  # all that a command line can give
 
 log = logging.getLogger(__name__)
+PAIRED_NEIGHBORS = 4  # of an anchor, whose mean stands for all of its neighbours
 DEFAULT_NEGATIVES: Any = {"class_path": "d2gcn_pl.negatives.DPPSampler"}
 
 
@@ -46,6 +47,8 @@ class Request:
         negatives: whether negatives are drawn.
         scored: the nodes to score in place of a split, where a trained model must leave some out.
         known: the nodes whose labels are inputs in evaluation, if the network takes labels.
+        anchors: whether mini-batches also take random nodes, for the losses that need no labels.
+        pairs: whether those come with their neighbours and negatives.
     """
 
     layers: int | None = None
@@ -53,6 +56,8 @@ class Request:
     negatives: bool = True
     scored: Mapping[Split, torch.Tensor] = field(default_factory=dict)
     known: torch.Tensor | None = None
+    anchors: bool = False
+    pairs: bool = False
 
 
 class GraphDataModule(LoadsSafely, LightningDataModule):
@@ -81,7 +86,8 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
         persistent_workers: Whether to keep those processes between epochs.
         seed: The seed of negatives and mini-batches. The default is seed_everything's, or 0.
         task: What the labels are: one class a node, several labels a node, or numbers to regress.
-            With auto, the label column decides, and is refused where it is unclear.
+            With auto, the label column decides, and is refused where it is unclear. With
+            embeddings, a vector for each node is learned without labels.
         directed: Whether to keep the edges' direction. With auto it is kept unless the format says
             that the graph is undirected, or the list is symmetric or has the smaller id first.
     """
@@ -150,6 +156,10 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
         self._request = request
         return self.batches
 
+    def add_anchors(self, anchors: bool, pairs: bool) -> None:
+        """Complete the :class:`Request`, once a fit has chosen its losses."""
+        self._request = replace(self._request, anchors=anchors, pairs=pairs)
+
     @cached_property
     def batches(self) -> Batches:
         sampler = self.sampler if self._request.negatives else None
@@ -181,7 +191,8 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
         self.__dict__.pop("batches", None)
 
     def train_dataloader(self) -> "Steps":
-        nodes = self._nodes("train")
+        has_labels = self.graph.task != "embeddings"
+        nodes = self._nodes("train") if has_labels else self.graph.splits["train"]
         if self.batch_size is None:
 
             def whole_graph() -> Iterator[Batch]:
@@ -195,7 +206,9 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
         from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 
         capacity, workers = self.draws.sampler.capacity if self.draws else 0, self.num_workers
-        sampler = NeighborSampler(self.graph, self._fanouts(), capacity, self.seed, workers > 0)
+        paired = (PAIRED_NEIGHBORS, ALL) if self._request.pairs else (0, 0)
+        options = capacity, self.seed, workers > 0, paired if self._request.anchors else None
+        sampler = NeighborSampler(self.graph, self._fanouts(), *options)
         batches = MiniBatches(
             sampler,
             self.draws,
@@ -229,6 +242,10 @@ class GraphDataModule(LoadsSafely, LightningDataModule):
         return Steps(1, lambda: iter([self.batches.for_evaluation(nodes, measure)]))
 
     def _nodes(self, split: Split) -> torch.Tensor:
+        if self.graph.task == "embeddings":
+            raise InputError(
+                "Embeddings are learned without labels, and so have no scores; use predict."
+            )
         if len(nodes := self._request.scored.get(split, self.graph.splits[split])) == 0:
             raise InputError(
                 f"The graph has no labelled node in its {split} split; label some nodes, and "

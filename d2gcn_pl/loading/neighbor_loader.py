@@ -8,6 +8,7 @@ from torch_geometric.data import Data
 from torch_geometric.loader import NodeLoader
 from torch_geometric.sampler import SamplerOutput
 
+from d2gcn_kernels import derive_seed
 from d2gcn_kernels.transfer import send
 from d2gcn_pl.loading.batch import Batch
 from d2gcn_pl.loading.draws import Draws
@@ -17,6 +18,8 @@ from d2gcn_pl.loading.rows import feature_rows
 from d2gcn_pl.loading.workers import leave_signals_to_parent, start_method, stop_signals_blocked
 from d2gcn_pl.ranks import Ranks
 
+MIN_ANCHORS = 256  # in a step, so that they show each class's share of the nodes
+
 
 class MiniBatches:
     """The training steps of any epoch. ``batch_size`` counts the seed nodes of all ranks together.
@@ -24,6 +27,9 @@ class MiniBatches:
     Every rank takes every step, with no seed node if there are fewer than ranks. If ``device_x`` is
     a dense copy of the features on a GPU, a batch's rows are gathered there and never sent. With
     ``label_inputs``, an epoch scores half of the training nodes and shows the others' labels.
+
+    If the sampler makes pairs, each step also takes random *anchors*: the nodes of the losses that
+    need no labels. In a graph without training nodes, an epoch takes every node as an anchor once.
     """
 
     def __init__(
@@ -44,11 +50,16 @@ class MiniBatches:
         self.nodes = sampler.graph.splits["train"]
         self.device_x, self.label_inputs = device_x, label_inputs
         self.scored = scored_count(len(self.nodes)) if label_inputs else len(self.nodes)
+        self.candidates = self.nodes[:0]  # of which the anchors are drawn
+        if sampler.pair_fanouts is not None:
+            kinds, count = sampler.graph.target_nodes, sampler.graph.num_nodes
+            self.candidates = torch.arange(count) if kinds is None else kinds.nonzero()[:, 0]
+        self.anchors_a_step = max(batch_size, MIN_ANCHORS)
         self.steps = _Steps()
         self.loader = _Loader(
             Data(num_nodes=sampler.graph.num_nodes),
             sampler,
-            input_nodes=self.nodes,
+            input_nodes=torch.cat([self.nodes, self.candidates]),
             filter_per_worker=True,
             batch_sampler=self.steps,
             num_workers=num_workers,
@@ -59,21 +70,21 @@ class MiniBatches:
         self.loader.reads_features = self.device_x is None
 
     def __len__(self) -> int:
-        return -(-self.scored // self.batch_size)
+        return -(-self.scored // self.batch_size) or -(-len(self.candidates) // self.anchors_a_step)
 
     def epoch(self, epoch: int, first_step: int = 0) -> Iterator[Batch]:
         y, seed = self.sampler.graph.y, self.sampler.seed
         order = epoch_order(len(self.nodes), seed, epoch)
-        steps = order[: self.scored].split(self.batch_size)[first_step:]
+        steps = order[: self.scored].split(self.batch_size) if self.scored else [order] * len(self)
+        steps, anchors = steps[first_step:], self._anchors(epoch)
         labels = only_of(y, self.nodes[order[self.scored :]]) if self.label_inputs else None
         negatives = None if self.draws is None else self.draws.for_epoch(epoch)
 
         def indices() -> Iterator[list[int]]:
             # The loader asks for indices only once its workers have dropped the last epoch's work.
             self.sampler.set_epoch(epoch, negatives)
-            for step in steps:
-                own = self.ranks.shard(len(step))
-                yield step[own.start : own.stop].tolist()
+            for number, step in enumerate(steps, first_step):
+                yield self._own(step) + self._own(anchors[number % len(anchors)])
 
         self.steps.indices = indices
         with stop_signals_blocked() if self.loader.num_workers else nullcontext():
@@ -87,6 +98,16 @@ class MiniBatches:
             if self.device_x is not None:
                 batch.x = self.device_x.index_select(0, send(batch.n_id, self.device_x.device))
             yield batch
+
+    def _anchors(self, epoch: int) -> tuple[torch.Tensor, ...]:
+        """The input ids of all candidates, in random groups of about one size."""
+        count, seed = len(self.candidates), derive_seed(self.sampler.seed, "anchors")
+        order = epoch_order(count, seed, epoch) + len(self.nodes)
+        return order.tensor_split(max(-(-count // self.anchors_a_step), 1))
+
+    def _own(self, ids: torch.Tensor) -> list[int]:
+        own = self.ranks.shard(len(ids))
+        return ids[own.start : own.stop].tolist()
 
 
 class _Steps:
@@ -108,7 +129,7 @@ class _Loader(NodeLoader):
         return super().collate_fn(torch.tensor(index, dtype=torch.int64))
 
     def filter_fn(self, out: SamplerOutput) -> Batch:
-        graph, (input_id, _, blocks) = self.node_sampler.graph, out.metadata
-        y = graph.y[out.node[: len(input_id)]]
+        graph, (input_id, _, blocks, rows, pairs) = self.node_sampler.graph, out.metadata
+        y = graph.y[out.node[: len(input_id)] if rows is None else out.node[rows]]
         x = feature_rows(graph.x, out.node if self.reads_features else out.node[:0])
-        return Batch(x, blocks, None, y, len(y), out.node)
+        return Batch(x, blocks, rows, y, len(y), out.node, pairs=pairs)

@@ -27,13 +27,21 @@ class NeighborSampler(BaseSampler):
         capacity: the most negatives that a node has; 0 for none.
         seed: the run's seed.
         shared: keep the epoch and its negatives in memory that worker processes see.
+        pair_fanouts: if some input nodes are anchors, how many neighbours and negatives of each
+            become seed nodes too. The anchors' input ids follow those of the training nodes.
     """
 
     def __init__(
-        self, graph: Graph, fanouts: list[tuple[int, int]], capacity: int, seed: int, shared: bool
+        self,
+        graph: Graph,
+        fanouts: list[tuple[int, int]],
+        capacity: int,
+        seed: int,
+        shared: bool,
+        pair_fanouts: tuple[int, int] | None = None,
     ) -> None:
         self.graph = graph
-        self.fanouts = fanouts
+        self.fanouts, self.pair_fanouts = fanouts, pair_fanouts
         self.seed = seed
         self.scale = graph.adjacency.scale
         self.shared = shared
@@ -57,13 +65,19 @@ class NeighborSampler(BaseSampler):
             self.negatives = Adjacency(negatives.indptr.cpu(), negatives.indices.cpu())
 
     def sample_from_nodes(self, index: NodeSamplerInput, **kwargs: Any) -> SamplerOutput:
-        """The first layer's nodes and edges, with the blocks and input ids as metadata."""
-        nodes, blocks = index.node, list[Block]()
+        """The first layer's nodes and edges, with the rest of a batch as metadata."""
+        nodes, blocks, rows, pairs = index.node, list[Block](), None, None
+        if self.pair_fanouts is not None:
+            is_anchor = index.input_id >= len(self.graph.splits["train"])
+            paired, pairs = self._expand(nodes[is_anchor], self.pair_fanouts, len(self.fanouts))
+            places = nodes[~is_anchor].int().numpy()
+            seeds = _renumber(paired.numpy(), places, places[:0], len(self.scale))
+            nodes, rows = torch.from_numpy(seeds), torch.from_numpy(places).long()
         for hop, fanouts in enumerate(self.fanouts):
             nodes, block = self._expand(nodes, fanouts, hop)
             blocks.insert(0, block)
         pattern = blocks[0].neighbors.pattern
-        metadata = index.input_id, None, blocks
+        metadata = index.input_id, None, blocks, rows, pairs
         return SamplerOutput(nodes, pattern.columns, pattern.rows(), None, metadata=metadata)
 
     def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> SamplerOutput:

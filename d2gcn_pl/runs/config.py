@@ -111,7 +111,7 @@ class RunConfig:
                 require_range(f"trainer.{name}", trainer[name], 1)
         if str(trainer["devices"]).isdecimal():
             trainer["devices"] = int(trainer["devices"])  # a flag gives it as text
-        upgrade_model_settings(plain["model"], plain["format_version"])
+        upgrade_model_settings(plain["model"], plain["data"], plain["format_version"])
         custom = {key: plain[key] for key in _REPLACED_BY if plain.get(key)}
         seed = seed_everything(verbose=False) if seed is True else seed
         model = ModelSettings(**plain["model"])

@@ -60,12 +60,15 @@ def fit(graph: Any, settings: Mapping[str, Any] | None = None) -> Model:
 
 
 def metrics_of(module: D2GCNModule) -> dict[str, float]:
-    """What the module last measured on each split."""
-    return {
+    """What the module last measured on each split, and the test scores' intervals."""
+    metrics = {
         f"{split}/{name}": value
         for split, found in module.evaluations.items()
         for name, value in found.metrics(module.class_names).items()
     }
+    if tested := module.evaluations.get("test"):  # validation scores are biased by their own use
+        metrics |= {f"test/{name}": end for name, end in tested.scores.intervals().items()}
+    return metrics
 
 
 class Run:

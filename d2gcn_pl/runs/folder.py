@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from d2gcn_pl.atomic import write_text
+from d2gcn_pl.data.splits import TRAIN, VAL
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.checkpoint import read_checkpoint
@@ -81,6 +82,10 @@ class RunFolder:
         free = {*FREE_TO_CHANGE, "ckpt_path", "format_version"}
         former = former_defaults(saved["model"])
         free |= {f"model.{name}" for name in former if settings["model"][name] is None}
+        split, was = settings["data"]["split"], saved["data"]["split"]
+        for name, usual in (("train", TRAIN), ("val", VAL)):  # another split is another graph
+            if split[name] is None and was[name] == usual:
+                free.add(f"data.split.{name}")
         if self.last.exists():
             free.add("data.graph")  # it may move, as the checkpoint knows its contents
         changes = [

@@ -1,5 +1,6 @@
 """The results on one split."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,6 +21,7 @@ class Scores:
         confusion: for classes, ``[C, C]`` counts with a row for each true class.
         detections: which cases are positive, and their probabilities, for a precision-recall curve.
         reliability: how the probabilities compare with what happened.
+        intervals: computes the ends of the summary's 95% intervals, such as ``acc_low``.
     """
 
     summary: dict[str, float]
@@ -28,6 +30,7 @@ class Scores:
     confusion: Tensor | None = None
     detections: tuple[Tensor, Tensor] | None = None
     reliability: Reliability | None = None
+    intervals: Callable[[], dict[str, float]] = dict
 
     def details(self, names: list[str]) -> dict[str, float]:
         """The metrics of each output, under keys such as ``recall/<class>``."""

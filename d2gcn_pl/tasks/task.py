@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
@@ -13,6 +14,7 @@ from d2gcn_pl.float64 import float64_device
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.settings import ModelSettings, Monitor
 from d2gcn_pl.tasks.fitted import Fitted, Values
+from d2gcn_pl.tasks.intervals import intervals
 from d2gcn_pl.tasks.scores import Scores
 
 Columns = dict[str, np.ndarray]
@@ -31,10 +33,12 @@ class Task(ABC):
         monitors: the metrics that may choose the best epoch, besides the loss.
         refused: the settings that mean nothing for this task.
         evidence_name: what :meth:`evidence` is.
+        has_labels: whether it learns from labels, and so can be scored.
     """
 
     name: str
     evidence_name = "log-odds"
+    has_labels = True
     monitors: tuple[Monitor, ...]
     refused: tuple[str, ...] = (
         *("loss", "label_smoothing", "class_weights"),
@@ -72,6 +76,9 @@ class Task(ABC):
         scores = self._score(outputs, y, None if tuning else self.fitted.calibration)
         if tuning and math.isfinite(scores.summary["loss"]):
             self.fitted.recalibrate(partial(self._calibration, outputs, y, scores.cuts))
+        if not tuning:
+            rescore = partial(self._score_rows, outputs, y, self.fitted.calibration)
+            scores.intervals = partial(intervals, replace(scores), len(y), rescore)
         return scores
 
     def conformal_limit(self, coverage: float) -> float:
@@ -150,6 +157,9 @@ class Task(ABC):
     @abstractmethod
     def _nonconformity(self, outputs: Tensor, y: Tensor, calibration: Values) -> Tensor:
         """How badly each node's label fits its prediction."""
+
+    def _score_rows(self, outputs: Tensor, y: Tensor, calibration: Values, rows: Tensor) -> Scores:
+        return self._score(outputs[rows], y[rows], calibration)
 
     def _rescaling(self, outputs: Tensor, y: Tensor, cuts: Values) -> Values:
         """The ``slope`` and ``bias`` that calibrate the probabilities, where they can be fitted."""

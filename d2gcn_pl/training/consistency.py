@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from d2gcn_pl.ranks import ALONE, Ranks
 from d2gcn_pl.settings import ModelSettings
 
 SHARPNESS = 3  # the power that the targets' probabilities are raised to
@@ -27,23 +28,27 @@ class Consistency:
         settings: the resolved settings.
         labels: the training nodes' classes, on the model's device.
         shares: the :attr:`shares` of the run that is being resumed.
+        ranks: the processes that divide each step's nodes.
 
     Attributes:
         shares: the share of the nodes that each class is expected to have.
     """
 
-    def __init__(self, settings: ModelSettings, labels: Tensor, shares: Tensor | None) -> None:
+    def __init__(
+        self, settings: ModelSettings, labels: Tensor, shares: Tensor | None, ranks: Ranks = ALONE
+    ) -> None:
         assert settings.consistency and settings.confidence and settings.share_tolerance
         self.weight, self.confidence = settings.consistency, settings.confidence
-        self.tolerance = settings.share_tolerance
+        self.tolerance, self.ranks = settings.share_tolerance, ranks
         self.label_shares = labels.bincount(minlength=settings.out_channels or 0) / len(labels)
         self.shares = None if shares is None else shares.to(labels.device)
 
     def loss(self, logits: Tensor, targets: Tensor, epoch: int) -> Tensor:
-        """The weighted loss of every node's ``logits`` in training, given those in evaluation."""
+        """The weighted loss of this rank's ``logits`` with dropout, given those without."""
         # With the classes first, the CPU's vectors run along the nodes, of which there are many.
-        targets = targets.T.contiguous()
-        sharpened, settled = (SHARPNESS * targets).softmax(0), epoch > SETTLING_EPOCHS
+        targets, of_all_ranks = targets.T.contiguous(), self.ranks.concatenate(targets)
+        sharpened = (SHARPNESS * of_all_ranks.T.contiguous()).softmax(0)
+        settled = epoch > SETTLING_EPOCHS
         predicted = sharpened.mean(1)
         if self.shares is None or not settled:
             # The labels' shares mislead if users chose them, and the predictions are noisy.
@@ -55,7 +60,8 @@ class Consistency:
             allowed = within_factor(predicted, self.shares, self.tolerance)
             targets = targets + class_factors(sharpened, allowed).log()[:, None] / SHARPNESS
         confidence = self.confidence if settled else max(self.confidence, _CAUTIOUS_CONFIDENCE)
-        return self.weight * consistency_loss(logits, targets.T, confidence, epoch)
+        part = len(logits) * self.ranks.size / len(of_all_ranks)  # as ranks are averaged
+        return self.weight * part * consistency_loss(logits, targets.T, confidence, epoch)
 
 
 def consistency_loss(logits: Tensor, targets: Tensor, confidence: float, epoch: int) -> Tensor:
@@ -67,7 +73,7 @@ def consistency_loss(logits: Tensor, targets: Tensor, confidence: float, epoch: 
     logits, targets = logits.T.contiguous(), targets.T.contiguous()
     distances = (logits.softmax(0) - (SHARPNESS * targets).softmax(0)).square().sum(0)
     is_sure = (targets > targets.amax(0) - math.log(confidence)).sum(0) <= 1
-    return (distances * is_sure).mean() * min(epoch / RAMP_EPOCHS, 1)
+    return (distances * is_sure).sum() / max(len(distances), 1) * min(epoch / RAMP_EPOCHS, 1)
 
 
 def within_factor(shares: Tensor, expected: Tensor, factor: float) -> Tensor:

@@ -114,7 +114,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         assert self._objective is not None
         loss, metrics = self._objective.loss(batch, self.global_step, self.current_epoch)
         self.state.class_shares = self._objective.class_shares
-        self._log(metrics, batch.size)
+        self._log(metrics, max(batch.size, 1))
         return loss
 
     def on_train_epoch_end(self) -> None:
@@ -162,7 +162,8 @@ class D2GCNModule(LoadsSafely, LightningModule):
         checkpoint[migrations.FORMAT_KEY] = self.state.dump(trainer.precision)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        migrations.upgrade_model_settings(self.hparams, migrations.version_of(checkpoint))
+        version, data = migrations.version_of(checkpoint), migrations.data_settings(checkpoint)
+        migrations.upgrade_model_settings(self.hparams, data, version)
         earlier = self.state
         self.state = TrainingState.restore(migrations.upgrade_checkpoint(checkpoint))
         if hasattr(self, "batches"):  # Lightning restores a checkpoint only after setup

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+import torch
 from torch import Tensor
 
 from d2gcn_pl.inference.predictor import Predictor
@@ -11,13 +12,15 @@ from d2gcn_pl.loading.batches import Batches
 from d2gcn_pl.nn.runner import last
 from d2gcn_pl.settings import ModelSettings
 from d2gcn_pl.training.consistency import Consistency
+from d2gcn_pl.training.contrast import SumOverRanks, contrastive_losses
 
 
 class Objective:
-    """What one fit minimises.
+    """What one fit minimises: the loss on the labels, and two losses that need none.
 
-    The consistency loss and the negatives' means both need a pass without dropout for the current
-    weights. Validation usually provides it, and otherwise it is run here, once a step at most.
+    Those two take their targets from a pass without dropout. A mini-batch gets a pass of its own.
+    A full batch shares the one that measures the negatives' means. Validation usually provides
+    that, and otherwise it is run here, once a step at most.
 
     Args:
         predictor: runs the network.
@@ -37,14 +40,15 @@ class Objective:
     ) -> None:
         self.predictor, self.batches, self.precision = predictor, batches, precision
         predictor.network.input_dropout = settings.input_dropout or 0.0
-        self.consistency = None
-        self._covered: Tensor | slice = slice(None)  # the nodes that the consistency loss takes
+        graph, ranks = batches.graph, batches.ranks
+        self.contrast, self.consistency = settings.contrast, None
         if settings.consistency:
-            graph, device = batches.graph, batches.ranks.device
-            if graph.target_nodes is not None:
-                self._covered = graph.target_nodes.nonzero()[:, 0].to(device)
-            labels = graph.y[graph.splits["train"]].to(device)
-            self.consistency = Consistency(settings, labels, class_shares)
+            labels = graph.y[graph.splits["train"]].to(ranks.device)
+            self.consistency = Consistency(settings, labels, class_shares, ranks)
+        self._keeps_targets = settings.learns_without_labels and not batches.in_chunks
+        self._anchors: Tensor | slice = slice(None)  # of a full batch
+        if self._keeps_targets and graph.target_nodes is not None:
+            self._anchors = graph.target_nodes.nonzero()[:, 0].to(ranks.device)
         self._evaluated_at: int | None = None
 
     @property
@@ -52,32 +56,72 @@ class Objective:
         return None if self.consistency is None else self.consistency.shares
 
     def loss(self, batch: Batch, step: int, epoch: int) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss to minimise, and the metrics of the labelled nodes to log."""
-        predictor, task = self.predictor, self.predictor.task
+        """The loss to minimise, and the metrics to log."""
+        predictor = self.predictor
         h = last(predictor.states(batch))
-        if self.consistency is None:
+        if not (self.contrast or self.consistency):
             outputs = predictor.outputs(h if batch.rows is None else h[batch.rows], None)
-        else:
-            everyone = predictor.outputs(h, None)
-            outputs = everyone[batch.rows]
-        totals = {"loss": task.losses(outputs, batch.y).sum(), **task.step_totals(outputs, batch.y)}
-        factor = self.batches.ranks.size / batch.size  # ranks are averaged, and may differ in size
-        metrics = {f"train/{name}": total * factor for name, total in totals.items()}
-        if self.consistency is None:
+            metrics = self._on_labels(outputs, batch)
             return metrics["train/loss"], metrics
-        self.evaluate(step)
-        unlabelled = self.consistency.loss(everyone[self._covered], self._targets, epoch)
-        return metrics["train/loss"] + unlabelled, metrics
+        outputs = predictor.outputs(h, None)
+        metrics = self._on_labels(outputs[batch.rows], batch)
+        loss = metrics["train/loss"]
+        target_h, target_outputs = self._targets(batch, step)
+        anchors = self._anchors if batch.pairs is None else slice(batch.pairs.height)
+        if self.consistency is not None:
+            loss = loss + self.consistency.loss(outputs[anchors], target_outputs[anchors], epoch)
+        if self.contrast:
+            if not predictor.task.has_labels:  # the outputs themselves are what is learned
+                h, target_h = outputs, target_outputs
+            classes = target_outputs.argmax(1) if predictor.task.name == "classes" else None
+            metrics["train/contrast"] = self._contrast(batch, h, target_h, classes, anchors)
+            loss = loss + self.contrast * metrics["train/contrast"]
+        return loss, metrics if predictor.task.has_labels else metrics | {"train/loss": loss}
 
     def evaluate(self, step: int) -> None:
         """Run the pass without dropout, unless it has run at this step or nothing needs it."""
-        if self._evaluated_at != step and (self.consistency or self.batches.sampler):
+        if self._evaluated_at != step and (self._keeps_targets or self.batches.sampler):
             with self.precision():
                 self.note_evaluation(self.predictor.measure_means(self.batches), step)
 
     def note_evaluation(self, h: Tensor, step: int) -> None:
         """Take the last layer's output from a pass that has measured the means at this step."""
         self._evaluated_at = step
-        if self.consistency is not None:
+        if self._keeps_targets:
             with self.predictor.evaluating():
-                self._targets = self.predictor.outputs(h, None)[self._covered]
+                self._kept = h, self.predictor.outputs(h, None)
+
+    def _on_labels(self, outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
+        task = self.predictor.task
+        totals = {"loss": task.losses(outputs, batch.y).sum(), **task.step_totals(outputs, batch.y)}
+        factor = self.batches.ranks.size / max(batch.size, 1)  # ranks are averaged, and may differ
+        return {f"train/{name}": total * factor for name, total in totals.items()}
+
+    def _targets(self, batch: Batch, step: int) -> tuple[Tensor, Tensor]:
+        """The batch's last states and its outputs, without dropout."""
+        if self._keeps_targets:
+            self.evaluate(step)
+            return self._kept
+        with self.predictor.evaluating():
+            h = last(self.predictor.states(batch))
+            return h, self.predictor.outputs(h, None)
+
+    def _contrast(
+        self,
+        batch: Batch,
+        h: Tensor,
+        targets: Tensor,
+        classes: Tensor | None,
+        anchors: Tensor | slice,
+    ) -> Tensor:
+        """This rank's part of the mean over all ranks' anchors, times the number of ranks."""
+        ranks, pairs = self.batches.ranks, batch.pairs or batch.blocks[0]
+        h, targets = h[: pairs.height].float(), targets[: pairs.neighbors.pattern.width].float()
+        count = ranks.total(h.new_full([], len(targets[anchors])))
+        if self.predictor.task.has_labels:  # an embedding is used as it is, and so is not centred
+            # Dropout shifts the mean, so each pass is centred on its own.
+            sums = [each[anchors].sum(0) for each in (h, targets)]
+            totals = SumOverRanks.apply(torch.stack(sums), ranks)
+            h, targets = h - totals[0] / count, targets - totals[1].detach() / count
+        losses = contrastive_losses(h, targets, pairs, classes)
+        return losses[anchors].sum() * ranks.size / count

@@ -5,7 +5,6 @@ reads it, and says which batches the network needs.
 """
 
 import logging
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from d2gcn_pl.errors import InputError
@@ -14,7 +13,7 @@ from d2gcn_pl.inference.compatibility import check_graph
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.loading.module import GraphDataModule, Request
 from d2gcn_pl.nn.network import LayeredNetwork
-from d2gcn_pl.settings import AUTOMATIC
+from d2gcn_pl.settings import AUTOMATIC, ModelSettings, Monitor
 from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
 from d2gcn_pl.training.selection import BestEpoch
 from d2gcn_pl.training.state import TrainingState
@@ -45,7 +44,7 @@ def start_fit(module: "D2GCNModule") -> None:
     graph, state = batches.graph, module.state
     if module.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores these later
         state.best, state.class_shares = BestEpoch(), None
-    settings = replace(settings, monitor=module.predictor.task.prepare(graph))
+    monitor = module.predictor.task.prepare(graph)
     network.train_negatives(batches.sampler is not None)
     if batches.per_layer and batches.sampler and not isinstance(network, LayeredNetwork):
         raise InputError(
@@ -60,8 +59,6 @@ def start_fit(module: "D2GCNModule") -> None:
     if not batches.in_chunks:
         needed = full_batch_bytes(graph, network, settings, batches.sampler)
         check_full_batch_fits(needed, batches.ranks.device)
-    elif settings.consistency:
-        log.warning("model.consistency is not used, as data.batch_size is set.")
     if graph.adjacency.weight is not None and network.uses_edges and not network.uses_edge_weights:
         log.warning("This network does not weight its neighbours' messages by the edges' weights.")
     if network.num_relations not in (1, len(graph.relations)):
@@ -69,8 +66,17 @@ def start_fit(module: "D2GCNModule") -> None:
             f"model.num_relations is {network.num_relations}, but the graph has "
             f"{len(graph.relations) or 1}; leave it unset."
         )
-    state.resolved = settings.resolved(graph, network, not batches.in_chunks).plain()
+    _resolve(module, settings, monitor)
     state.custom_optimizer, state.network_digest = module.custom_optimizer, network.digest
+
+
+def _resolve(module: "D2GCNModule", settings: ModelSettings, monitor: Monitor) -> None:
+    """Choose the automatic values, and ask for what the chosen losses need in a mini-batch."""
+    batches = module.batches
+    options = not batches.in_chunks, batches.sampler, monitor
+    settings = settings.resolved(batches.graph, module.model, *options)
+    module.state.resolved = settings.plain()
+    _data_module(module).add_anchors(settings.learns_without_labels, bool(settings.contrast))
 
 
 def adopt_checkpoint(
@@ -92,10 +98,11 @@ def adopt_checkpoint(
     stage = str(getattr(module.trainer.state.fn, "value", None))
     if stage == "fit":
         _check_resume(state, data, earlier)
-        had = state.resolved or trained  # an automatic setting keeps the value that the run had
-        kept = [key for key in AUTOMATIC if given[key] is None and had.get(key) is not None]
-        state.resolved = (earlier.resolved or {}) | {key: had[key] for key in kept}
     match_graph(module, stage)
+    if stage == "fit":  # an automatic setting keeps the value that the run had
+        had, now = state.resolved or trained, earlier.resolved or {}
+        kept = module.settings.with_unset({key: had.get(key) for key in AUTOMATIC})
+        _resolve(module, kept, now["monitor"])
 
 
 def _check_resume(state: TrainingState, data: GraphDataModule, now: TrainingState) -> None:
@@ -124,8 +131,11 @@ def match_graph(module: "D2GCNModule", stage: str) -> None:
     if known is not None:
         data.graph = graph = known.with_own_split(graph)
     if not hasattr(module, "means"):
-        if not graph.num_classes and not module.settings.out_channels:
-            raise InputError("The graph has no labelled node in its train split; label some nodes.")
+        if not (graph.num_classes or module.settings.out_channels or graph.task == "embeddings"):
+            raise InputError(
+                "The graph has no labelled node in its train split; label some nodes, which "
+                "suggest can choose, or learn without labels with --data.task embeddings."
+            )
         module.build(graph)
     if known is None:
         module.state.task = graph.task

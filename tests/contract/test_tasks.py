@@ -17,7 +17,7 @@ LEARNED = {
 
 
 def test_every_task_is_covered():
-    assert {graph_of(kind).task for kind in LEARNED} == TASKS.keys()
+    assert {graph_of(kind).task for kind in LEARNED} == TASKS.keys() - {"embeddings"}
 
 
 @in_every_mode

@@ -69,11 +69,6 @@ def test_the_default_weight_goes_by_the_share_of_labels(train, stack, expected):
     assert same(trained(None), trained(expected))
 
 
-def test_mini_batches_say_that_they_do_without_it(caplog):
-    assert same(*(weights(data_module(batch_size=20), consistency=weight) for weight in (5, 0)))
-    assert "model.consistency is not used" in caplog.text
-
-
 def test_the_default_input_dropout_follows_each_fits_consistency():
     model = D2GCNModule(num_layers=1)
     for train, expected in [(0.05, 0.7), (0.5, 0.5)]:
@@ -120,4 +115,4 @@ def test_few_labels_and_no_validation_do_not_make_it_collapse(real_data, name, p
         (trainer := quiet_trainer(max_epochs=200)).fit(model, data)
         return trainer.test(model, data, verbose=False)[0]["test/acc"]
 
-    assert accuracy() > accuracy(consistency=0)
+    assert accuracy() > accuracy(consistency=0, contrast=0)

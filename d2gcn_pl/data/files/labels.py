@@ -69,6 +69,11 @@ def read_labels(
     else:
         notes.append("There is no split column, so the labelled nodes are split at random.")
         splits = stratified_split(y, options)
+        if (suited := options.suited_to(y)) != options:
+            notes.append(
+                f"The labels are few, so {suited.fractions[0]:.0%} of them are trained on. To "
+                "hold more back for scoring, set --data.split.train."
+            )
     return Labels(y, state["classes"], state.get("task", "classes"), splits, state, by)
 
 

@@ -2,8 +2,6 @@
 
 import copy
 import logging
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +11,8 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.data.files.options import NO_LABEL, flag
-from d2gcn_pl.data.sources import Source, load_graph
-from d2gcn_pl.data.splits import SplitOptions
-from d2gcn_pl.errors import InputError, MayHaveNoLabels
+from d2gcn_pl.data.sources import Source, load_with_any_labels
+from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.model import Model
 from d2gcn_pl.inference.suggest.choice import MAX_COUNT, Choice, choose
@@ -56,11 +53,7 @@ def source_like(model: Model | None, graph: Any) -> Source:
 
 def read_graph(source: Source, needs_edges: bool) -> Graph:
     """Read without a model's schema, in which nodes of a newly found class would be unlabelled."""
-    source = replace(source, split=SplitOptions())
-    with suppress(MayHaveNoLabels):
-        return load_graph(source, None, needs_edges)
-    files = replace(source.files, label_column=NO_LABEL)
-    return load_graph(replace(source, files=files), None, needs_edges)
+    return load_with_any_labels(source, None, needs_edges)
 
 
 def suggestions(graph: Graph, source: Source, count: int, model: Model | None) -> pd.DataFrame:
@@ -74,8 +67,8 @@ def suggestions(graph: Graph, source: Source, count: int, model: Model | None) -
         raise InputError(f"Every node has a label, so there is none to suggest; {remedy}.")
     if count > len(unlabelled):
         log.warning(f"Only {len(unlabelled):,} nodes have no label, so all are suggested.")
-    if model is not None and model.task == "regression":
-        log.warning("A regression model gives no uncertainty, so it does not affect the choice.")
+    if model is not None and model.task in ("regression", "embeddings"):
+        log.warning(f"A model for {model.task} gives no uncertainty, so it affects no choice.")
         model = None
     uncertainty = torch.ones(graph.num_nodes)
     if model is not None:

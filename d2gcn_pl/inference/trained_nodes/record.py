@@ -53,7 +53,7 @@ class Record:
 
 def label_codes(graph: Graph) -> Tensor:
     """An int16 for each node that is equal for equal labels: the class, or else a hash."""
-    if graph.task == "classes":
+    if graph.task in ("classes", "embeddings"):
         return graph.y.short()
     y = graph.y.numpy()
     words = np.packbits(y > 0, axis=1).T if y.ndim == 2 else [y.view(np.uint32)]

@@ -1,0 +1,61 @@
+"""Which losses suit a graph with few labels, and whether its validation nodes can be trusted."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from d2gcn_pl.defaults import has_scarce_labels
+from d2gcn_pl.graph import Graph
+from d2gcn_pl.negatives import Sampler
+from d2gcn_pl.nn.network import Network
+
+FEW_LABELS = 20  # a class, on average
+ENOUGH_TO_VALIDATE = 50  # nodes; the accuracy on fewer is uncertain by over 12 points
+_ALIKE = 0.6
+_SAMPLED_EDGES = 2048
+
+
+def has_few_labels(graph: Graph) -> bool:
+    labels = graph.y[graph.splits["train"]]
+    return graph.task == "classes" and len(labels) < FEW_LABELS * len(labels.unique())
+
+
+def can_validate(graph: Graph) -> bool:
+    return len(graph.splits["val"]) >= ENOUGH_TO_VALIDATE or not has_few_labels(graph)
+
+
+def choose_consistency(graph: Graph, network: Network, full_batch: bool) -> float:
+    """In mini-batches the loss multiplies a step's cost, which only few labels repay."""
+    suits = network.suits_consistency and graph.task == "classes" and has_scarce_labels(graph)
+    return 2.0 * (suits and (full_batch or has_few_labels(graph)))
+
+
+def choose_contrast(graph: Graph, network: Network, sampler: Sampler | None) -> float:
+    """The loss takes neighbours for one class and negatives for others, so both must be likely."""
+    if graph.task == "embeddings":
+        return 1.0
+    if sampler is None or sampler.is_local or not has_few_labels(graph):
+        return 0.0
+    return float(choose_consistency(graph, network, True) > 0 and likeness(graph) >= _ALIKE)
+
+
+def likeness(graph: Graph) -> float:
+    """How often a node's features are nearer to a neighbour's than to another edge's end.
+
+    That is 0.5 by chance. It stands in for homophily, which a few labels cannot show.
+    """
+    lists, x, generator = graph.adjacency, graph.x, np.random.default_rng(0)
+    if not len(lists.indices):
+        return 0.5
+    edges = generator.integers(len(lists.indices), size=_SAMPLED_EDGES)
+    owners = lists.indptr.numpy().searchsorted(edges, "right") - 1
+    nodes = np.concatenate([owners, lists.indices.numpy()[edges]])
+    if x.is_sparse_csr:
+        parts = x.values().numpy(), x.col_indices().numpy(), x.crow_indices().numpy()
+        rows = sp.csr_array(parts, shape=tuple(x.shape))[nodes]
+    else:
+        rows = x[nodes].float().numpy()
+        rows = rows - rows.mean(0)
+    lengths = np.sqrt((rows * rows).sum(1)).clip(min=1e-12)
+    own, ends = rows[:_SAMPLED_EDGES], np.arange(_SAMPLED_EDGES, len(nodes))
+    near, far = ((own * rows[at]).sum(1) / lengths[at] for at in (ends, np.roll(ends, 1)))
+    return float(np.sign(near - far).mean() + 1) / 2
