@@ -17,6 +17,7 @@ from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.checkpoint import load_weights, own_graph, read_checkpoint, stored_settings
 from d2gcn_pl.inference.compatibility import check_graph, is_same_code
+from d2gcn_pl.inference.export import export_program, program_inputs
 from d2gcn_pl.inference.predictor import Predictor
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.loading.batches import Batches
@@ -131,6 +132,23 @@ class Model:
 
         with self._subject(graph) as subject:
             return ranking_table(subject, top).to_pandas()
+
+    def export(self, graph: Any = None) -> torch.export.ExportedProgram:
+        """The model as a ``torch.export`` program, for graphs of any numbers of nodes and edges.
+
+        It takes the keyword arguments that :meth:`tensors` gives, and needs only torch to run.
+
+        Args:
+            graph: as for :meth:`predict`. It shows whether the program takes edge weights.
+        """
+        batches = self._batches(graph)
+        self._predictor.require_means(batches, self._provenance)
+        return export_program(self._predictor, batches)
+
+    def tensors(self, graph: Any = None) -> dict[str, torch.Tensor]:
+        """A graph, encoded as in training, as the arguments of the program of :meth:`export`."""
+        inputs = program_inputs(self._predictor, self._batches(graph))
+        return inputs | {"x": inputs["x"].to_dense().float()}
 
     @contextmanager
     def _subject(self, graph: Any) -> Iterator["Subject"]:

@@ -81,6 +81,8 @@ class Trees(DirectNetwork):
         return (_STEPS_PER_UNIT * (h.detach().float() / self.units).asinh()).round().int()
 
     def classify(self, h: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # which would fix the number of parts
+            return self._sum_leaves(self.levels(h))
         rows = max(_VISITS_AT_ONCE // max(self.leaves.shape[:2].numel(), 1), 1)
         return torch.cat([self._sum_leaves(part) for part in self.levels(h).split(rows)])
 
