@@ -46,6 +46,7 @@ LARGE_PARTS = {
     "tasks": "tasks:accuracy",
     "noise": "tasks:noise",
     "large_edge_columns": "edge_columns:cost",
+    "retraining": "retraining:accuracy",
     "labelling": "labelling:accuracy",
     "planted_causes": "reasons:planted",
     "removed_reasons": "reasons:removal",
