@@ -1,19 +1,26 @@
-# Trains with and without the consistency loss on few labels, pooled over five random splits.
+# With few labels: the defaults, the same with uniform negatives, and the same without negatives,
+# which still has the consistency loss. Every other label is a test label, so the last epoch is used.
+# Run it in a folder that has the files of LastFM Asia in lastfm_asia/.
 settings:
   config: ../quiet.yaml
+  model.stack: residual  # which is the automatic choice in every cell
+  trainer.max_epochs: 150
+  data.split.val: 0
 grid:
   graph:
     Cora: {data.graph: Cora}
     CiteSeer: {data.graph: CiteSeer}
     PubMed: {data.graph: PubMed}
     Photo: {data.graph: Photo}
-  data.split.seed: [0, 1, 2, 3, 4]
-  data.split.val: [0, 0.2]
-  consistency:
-    none: {model.consistency: 0}
-    default: {}
-  data.split.per_class: [1, 3, 10]
+    CS: {data.graph: CS}
+    lastfm_asia: {data.graph: lastfm_asia}
+  data.split.seed: [1000, 1001, 1002, 1003, 1004, 1005, 1006, 1007, 1008, 1009]  # tuning used others
+  negatives:
+    none: {data.negatives: null}
+    uniform: {data.negatives: UniformSampler}
+    DPP: {}
+  data.split.per_class: [1, 3, 5, 20]
 seeds: 1
-first_seed: 10  # tuning used lower seeds, and other splits
+first_seed: 10
 split_by: graph
-control: {consistency: none}
+control: {negatives: none}
