@@ -56,6 +56,7 @@ def start_fit(module: "D2GCNModule") -> None:
             "The network has weights for each node's number, and mini-batches renumber the nodes; "
             "set --data.batch_size null."
         )
+    settings = _resolve(module, settings, monitor)
     if not batches.in_chunks:
         needed = full_batch_bytes(graph, network, settings, batches.sampler)
         check_full_batch_fits(needed, batches.ranks.device)
@@ -66,17 +67,17 @@ def start_fit(module: "D2GCNModule") -> None:
             f"model.num_relations is {network.num_relations}, but the graph has "
             f"{len(graph.relations) or 1}; leave it unset."
         )
-    _resolve(module, settings, monitor)
     state.custom_optimizer, state.network_digest = module.custom_optimizer, network.digest
 
 
-def _resolve(module: "D2GCNModule", settings: ModelSettings, monitor: Monitor) -> None:
+def _resolve(module: "D2GCNModule", settings: ModelSettings, monitor: Monitor) -> ModelSettings:
     """Choose the automatic values, and ask for what the chosen losses need in a mini-batch."""
     batches = module.batches
     options = not batches.in_chunks, batches.sampler, monitor
     settings = settings.resolved(batches.graph, module.model, *options)
     module.state.resolved = settings.plain()
     _data_module(module).add_anchors(settings.learns_without_labels, bool(settings.contrast))
+    return settings
 
 
 def adopt_checkpoint(

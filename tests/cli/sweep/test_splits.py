@@ -146,9 +146,9 @@ def test_more_splits_than_the_graph_has_are_refused_before_training(cli):
     assert not list(Path().rglob("seed-*"))
 
 
-def test_the_few_labels_sweep_pools_its_five_splits(tmp_path):
+def test_the_few_labels_sweep_pools_its_ten_splits(tmp_path):
     sweep = yaml.safe_load((CONFIGS / "sweeps" / "few_labels.yaml").read_text())
     del sweep["settings"]
-    found = table(report(tmp_path, [[(0.5, 0.5)]] * 240, **sweep))
-    assert found[0][:3] == ["data.split.val", "consistency", "data.split.per_class"]
-    assert [row[3] for row in found if row != found[0]] == ["5 (5 × 1)"] * 4 * 12
+    found = table(report(tmp_path, [[(0.5, 0.5)]] * 720, **sweep))
+    assert found[0][:2] == ["negatives", "data.split.per_class"]
+    assert [row[2] for row in found if row != found[0]] == ["10 (10 × 1)"] * 6 * 12
