@@ -76,8 +76,8 @@ class ModelSettings:
             decoupled propagates an MLP's logits; plain is the paper's; authors is plain with the
             authors' initialisation. The baselines are mlp, sage, gat, trees, label_propagation and
             majority, and an ensemble is what tune makes. The default is residual for few labels,
-            for wide features on a homophilous graph, or if a setting is given that only it reads;
-            otherwise it is relational.
+            for most homophilous graphs, or if a setting is given that only it reads; otherwise it
+            is relational.
         dropout: The dropout rate on hidden states. The default is 0.2 for D2GCN, and otherwise 0.5.
         input_dropout: The dropout rate on the features. The default is 0.1 under 256 features;
             otherwise 0.5, or 0.7 with the consistency loss. With model.network it is 0.
