@@ -10,7 +10,7 @@ from d2gcn_pl.features.base import Block, Column, ColumnEncoder
 from d2gcn_pl.features.matrix import Matrix, MatrixEncoder
 
 _NUMBER = r"([-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)|true|false)"
-_WRAPPING = r"(dtype|device)=[^,)]*|(np\.\w+|array|tensor)\(|[][(){}]"
+_WRAPPING = r"(dtype|device)=[^,)]*|(np\.\w+|array|tensor|^c)\(|[][(){}]"
 _SEPARATORS = r"[\s,;|]+"
 _CELLS_AT_ONCE = 10_000
 

@@ -33,7 +33,7 @@ _EDGE_VALUES = {
     "time": "edge_time",
 }
 _PARTS = {"train": ["train"], "val": ["val", "valid"], "test": ["test"]}
-_PART_FORMS = "{}_mask {}_masks {}_idx idx_{} {}_index {}_indices {}_ids {}_nodes {}"
+_PART_FORMS = "{}_mask {}_masks {}_idx idx_{} {}_index {}_indices {}_ids {}_nodes {}idx {}"
 _CSR = ("data", "indices", "indptr", "shape")
 
 
@@ -86,15 +86,14 @@ def array_parts(
     count = matrix.values.shape[0] if matrix else edges and edges.spans
     ids = arrays.get("ids node_ids")
     columns = {"id": ids, "split": arrays.get("split")}
-    label = key(options.label_column or "label")
+    label, notes = key(options.label_column or "label"), [f"{name} holds the arrays {arrays}."]
     if label != NO_LABEL and (y := arrays.get(f"{label} {_LABELS}")) is not None:
         y = y.T if y.ndim == 2 and count == y.shape[1] != y.shape[0] else y
-        columns[label] = labels_of(name, y, arrays.get("class_names"), reading.task)
+        columns[label] = labels_of(name, y, arrays.get("class_names"), options, reading, notes)
         count = count or y.shape[0]
     if ids is None and count:
         columns["id"] = np.arange(count)
-    parts = Parts(edges and replace(edges, spans=None), None, matrix)
-    parts.notes.append(f"{name} holds the arrays {arrays}.")
+    parts = Parts(edges and replace(edges, spans=None), None, matrix, notes)
     if columns["id"] is not None:
         columns["type"] = arrays.get("node_type")
         nodes = parts.nodes = _table(name, columns)
@@ -213,7 +212,14 @@ def as_matrix(name: str, x: Any) -> Matrix:
     return Matrix(name, sp.csr_array(x) if sp.issparse(x) else x)
 
 
-def labels_of(name: str, y: Any, class_names: np.ndarray | None, task: str) -> Any:
+def labels_of(
+    name: str,
+    y: Any,
+    class_names: np.ndarray | None,
+    options: FileOptions,
+    reading: Reading,
+    notes: list[str],
+) -> Any:
     """Make a column of an array of classes, amounts, or flags with a column for each label."""
     y = np.atleast_1d(y.toarray() if sp.issparse(y) else y)
     if y.size != len(y):
@@ -225,13 +231,20 @@ def labels_of(name: str, y: Any, class_names: np.ndarray | None, task: str) -> A
             )
         names = range(y.shape[1]) if class_names is None else class_names
         return labels_of_flags(np.where(y >= 0, y, np.nan), list(map(str, names)))
-    if (y := y.ravel()).dtype.kind not in "iuf" or task == "regression":
+    if (y := y.ravel()).dtype.kind not in "iuf" or reading.task == "regression":
         return y
     known, values = y >= 0, np.unique(y[~np.isnan(y)])
     if class_names is None:
         # A single negative number among class numbers means no label, but -1 beside +1 is a class.
         is_marked = (values < 0).sum() == 1 and (values == values.round()).all()
-        return np.where(known, y, np.nan) if is_marked and [*values] != [-1, 1] else y
+        classes = [*(options.class_values or ()), *(reading.schema or {}).get("classes", ())]
+        if not is_marked or [*values] == [-1, 1] or f"{values[0]:.0f}" in map(str, classes):
+            return y
+        notes.append(
+            f"{name}: {values[0]:.0f} is read as no label; if it is a class, list it in "
+            f"{flag('class_values')}."
+        )
+        return np.where(known, y, np.nan)
     if y[known].max(initial=0) >= len(class_names):
         raise InputError(f"{name}: label {y[known].max()} has no name; add it to class_names.")
     return np.where(known, class_names.astype(str)[np.where(known, y, 0).astype(int)], "")
@@ -266,8 +279,6 @@ def part_table(name: str, part: str, array: Any) -> Table:
             f"{name} must list the ids of the {part} nodes, or be their mask; correct it, or list "
             f"it in {flag('ignore_files')}."
         )
-    if len(array) > 2 and np.isin(array, (0, 1)).all():
-        return Table.of(name, [(f"{part}_mask", array)], role="split")
     return Table.of(name, [("id", array)], role=part)
 
 

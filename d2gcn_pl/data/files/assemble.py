@@ -92,7 +92,7 @@ def assemble(parts: Parts, options: FileOptions, reading: Reading, notes: list[s
     if edges is not None and edges.spans is not None:
         named.append(evidence.counted(edges.spans) if isinstance(edges.spans, int) else edges.spans)
     if nodes is not None and is_open and named:
-        _check_overlap(nodes, id_name, edges, named)
+        _check_overlap(nodes, id_name, edges, named, options)
     if parts.matrix is not None and parts.matrix.ids is not None:
         named.append(parts.matrix.ids)
     if nodes is None:
@@ -186,14 +186,24 @@ def _check_has_ids(matrix: Matrix | None, types: NodeTypes) -> None:
         )
 
 
-def _check_overlap(labels: Table, id_name: str, edges: Table | None, named: list[Values]) -> None:
+def _check_overlap(
+    labels: Table, id_name: str, edges: Table | None, named: list[Values], options: FileOptions
+) -> None:
     """Refuse labels whose ids are not the edges' ids, as every node would then be added twice."""
     assert edges is not None
     ids, reached = labels.text(id_name), node_ids.distinct_ids(named)
     node_ids.check_same_start(edges.name, named, labels.name, ids)
+    alone = node_ids.positions(ids, reached.combine_chunks()) < 0
+    is_shifted = alone.sum() == 1 and ids.filter(alone)[0].as_py() == "0"
+    is_shifted = is_shifted and evidence.whole_range([reached]) == (1, len(reached))
+    if is_shifted and len(ids) <= len(reached) and not options.unlisted_ids:
+        raise InputError(
+            f"{edges.name} counts the nodes from 1, but {labels.name} seems to count from 0; make "
+            f"them agree or, if node 0 just has no edges, set {flag('unlisted_ids')} to add."
+        )
     if len(edges) and max(share(ids, reached), share(reached, ids)) < 0.5:
         problem = f"is in no edge of {edges.name}, nor are most others; spell ids alike in both"
-        labels.refuse(id_name, node_ids.positions(ids, reached.combine_chunks()) < 0, problem)
+        labels.refuse(id_name, alone, problem)
 
 
 def _with_ids_for_rows(

@@ -10,13 +10,14 @@ from d2gcn_pl.data.files.answers import add_answers
 from d2gcn_pl.data.files.assemble import assemble
 from d2gcn_pl.data.files.features import make_features
 from d2gcn_pl.data.files.labels import read_labels
-from d2gcn_pl.data.files.links import EdgeList, find_target_nodes, read_links
+from d2gcn_pl.data.files.links import EdgeList, read_links
 from d2gcn_pl.data.files.names import key, keys
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import IGNORED_FILES, NO_LABEL, FileOptions, flag
 from d2gcn_pl.data.files.parts import Parts
 from d2gcn_pl.data.files.roles import find_roles
 from d2gcn_pl.data.files.table import Table
+from d2gcn_pl.data.files.types import find_target_nodes
 from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.notes import listing
@@ -41,6 +42,7 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
     notes = list(parts.notes)
     tables = assemble(parts, options, reading, notes)
     nodes, id_name, edges, ends = tables.nodes, tables.id_name, tables.edges, tables.ends
+    options = _with_pieces(options, [nodes, *([edges] if edges else [])])
     if schema is None:
         _check_named_columns(nodes, edges, options)
     nodes = tables.nodes = node_ids.sort_by_id(nodes, id_name)  # frees the unsorted table
@@ -89,6 +91,21 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
         target_nodes,
         links.originals,
     ).validated()
+
+
+def _with_pieces(options: FileOptions, tables: list[Table]) -> FileOptions:
+    """Let the name of a column of vectors stand for the columns that it became."""
+
+    def pieces(name: str) -> list[str]:
+        is_whole = any(name in table.columns for table in tables)
+        return [name] if is_whole else [p for t in tables for p in t.pieces(name)] or [name]
+
+    listed: dict[str, Any] = {
+        option: [piece for name in names for piece in pieces(key(name))]
+        for option in ("feature_columns", "keep_columns", "ignore_columns")
+        if (names := getattr(options, option))
+    }
+    return replace(options, **listed)
 
 
 def _check_named_columns(nodes: Table, edges: Table | None, options: FileOptions) -> None:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from d2gcn_pl.data.files.expansion import open_bytes
+from d2gcn_pl.data.files.foreign import refusal
 from d2gcn_pl.data.files.layout import SAMPLE_ROWS, Row, find_layout, is_comment, usual_width
 from d2gcn_pl.data.files.names import keys
 from d2gcn_pl.data.files.options import FileOptions, flag
@@ -40,6 +41,10 @@ def read_delimited(
     """Read every cell as text. Only blank rows and comments are skipped."""
     lines = _first_lines(path, options.encoding)
     filled = [line for line in lines if line.strip() and not line.startswith(_COMMENT)]
+    if filled and re.match(r"(?i)\*(vertices|network)\b", filled[0]):
+        raise refusal(path, ".net")
+    if filled and filled[0].startswith("<?xml"):
+        raise refusal(path, ".xml")
     if role == "edges" and filled and all(re.match(_WITH_DICT, line) for line in filled):
         return _read_edge_dicts(path, options)
     delimiter = DELIMITERS[options.delimiter] if options.delimiter else _find_delimiter(lines)
@@ -50,6 +55,9 @@ def read_delimited(
         long = [row for _, row in records if len(row) > NARROW and not is_comment(row, -1)]
         if edges := from_columns(path.name, long, options, ids):
             return edges
+    widths = {len(row) for _, row in records if row and all(map(str.isdigit, row))}
+    if role == "edges" and delimiter in (_WHOLE_LINE, "\t") and len(widths) > 3:
+        raise refusal(path, ".adjlist")
     layout = find_layout(path.name, [row for _, row in records], role, options, ids)
     skip = records[layout.start - 1][0] if layout.start else 0
     columns: list[Any]
@@ -70,6 +78,7 @@ def read_delimited(
     for name in table.columns:
         if name not in keys(options.ignore_columns):
             _check_quotes(table, name, delimiter, len(layout.names))
+    table = _without_repeated_header(table)
     return _with_direction(table, lines[: layout.start], ids) if role == "edges" else table
 
 
@@ -86,6 +95,18 @@ def read_with_header(path: Path, header: Path, role: str, options: FileOptions) 
             "correct the header."
         )
     return Table.of(path.name, zip(names, table.columns.values(), strict=True), table.rows)
+
+
+def _without_repeated_header(table: Table) -> Table:
+    """Skip the further headers of files that were put end to end."""
+    is_header = np.full(len(table), len(table.columns) > 1 and table.has_header)
+    for title, column in zip(table.titles, table.columns.values(), strict=False):
+        if is_header.any():  # numbers for titles, as pandas' 0 and 1, could also be data
+            is_header &= pc.equal(column, title).to_numpy() & (not title.isdigit())
+    if not is_header.any():
+        return table
+    note = f"{table.name}: skipped {is_header.sum():,} repeats of the header."
+    return replace(table.take(np.flatnonzero(~is_header)), notes=[*table.notes, note])
 
 
 def _with_direction(edges: Table, comments: list[str], ids: pa.ChunkedArray | None) -> Table:

@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 
 from d2gcn_pl.data.files import evidence
 from d2gcn_pl.data.files.evidence import Values, sample, share
+from d2gcn_pl.data.files.foreign import ADJACENCY_LIST_HINT
+from d2gcn_pl.data.files.labels import MASKS
 from d2gcn_pl.data.files.names import DATABASE_TYPES, is_unnamed, keys, plain, usual_names
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag, is_early
 from d2gcn_pl.data.files.table import Table, is_empty
@@ -17,6 +19,8 @@ from d2gcn_pl.features.notes import listing
 ENDS = "source_column", "target_column"
 _EDGE_IDS = {"id", "~id", "_id", ":id", "id_attribute", "edge_id", "eid", ":ignore", "timeset"}
 _FEW_ROWS = 4  # in so few rows, a column can count or be free of repeats by chance
+_SOME_ROWS = 12
+_DECIMAL = r"-?\d+(\.\d+)?(e-?\d+)?"
 
 
 def is_edge_list(table: Table, options: FileOptions) -> bool:
@@ -56,6 +60,7 @@ def find_ends(
             f"{edges.name} has the columns {listing(edges.columns)}"
             + (f", of which {listing(rest)} could all hold node ids" if len(rest) > wanted else "")
             + f"; name the two ends of an edge with {flag(ENDS[0])} and {flag(ENDS[1])}."
+            + f" {ADJACENCY_LIST_HINT}" * (_is_bare(edges) and len(rest) > wanted)
             + (f" {NO_EDGES_HINT}" if ids is None else "")
         )
     return [source or rest[0], target or rest[-1]]
@@ -89,6 +94,23 @@ def _likely_ends(edges: Table, names: list[str], wanted: int, ids: Values | None
     return found[:wanted] if 2 * max(reach[wanted:]) <= min(reach[:wanted]) else found
 
 
+def doubt_about_ends(edges: Table, ends: list[str]) -> str | None:
+    """What speaks against two columns as the ends, where there are no ids to check them against."""
+    source, target = (edges.columns[end] for end in ends)
+    if _is_bare(edges) and len(edges) > _SOME_ROWS:
+        if any(
+            evidence.all_match(c, _DECIMAL) and not evidence.is_whole(c) for c in (source, target)
+        ):
+            return "they hold decimals"
+        if evidence.could_be_ids(source) and not share(target, source):
+            return "each row seems to describe a node of its own"
+    for option, own, other in zip(ENDS, (source, target), (target, source), strict=True):
+        for name in sorted(usual_names(option).intersection(edges.columns).difference(ends)):
+            if share(edges.columns[name], other) and not share(own, other):
+                return f"they have no id in common, and {name} fits better"
+    return None
+
+
 def find_weight(
     edges: Table, ends: list[str], options: FileOptions, schema: State | None
 ) -> str | None:
@@ -96,6 +118,11 @@ def find_weight(
     usable = _usable(edges, options)
     rest = [name for name in usable.columns if name not in ends and not is_unnamed(name)]
     if (name := usable.find("weight_column", options)) or not _is_bare(edges):
+        if name and not (options.weight_column or schema) and evidence.is_time(edges.columns[name]):
+            raise InputError(
+                f"{edges.name}, column {name} seems to hold times. If it does, call it time; if "
+                f"they are weights, set {flag('weight_column')} {name}."
+            )
         return name
     rest = [name for name in rest if name not in _counters(edges, rest[:1], ends)]
     if len(rest) != 1:
@@ -124,7 +151,7 @@ def tidy_columns(edges: Table, ends: list[str], options: FileOptions, schema: St
     if schema is None:  # a trained model reads only the columns that it knows
         idle |= {name for name in names if is_unnamed(name) or plain(name) in _EDGE_IDS}
         idle |= {name for name in names if pc.all(is_empty(edges.columns[name])).as_py()}
-        idle |= _counters(edges, names, ends)
+        idle |= _counters(edges, names, ends) | set(MASKS.values())
         idle |= {"r", "g", "b", "color"} if {"r", "g", "b"} <= {*names} else set()
         idle -= usual_names("weight_column")
     for name in (idle - named).intersection(names):
@@ -135,9 +162,15 @@ def tidy_columns(edges: Table, ends: list[str], options: FileOptions, schema: St
 
 
 def _counters(edges: Table, names: list[str], ends: list[str]) -> set[str]:
-    """The columns in front of the ends that number the rows."""
+    """The columns in front of the ends that give each row a number of its own, but no time."""
     before = list(edges.columns)[: list(edges.columns).index(ends[0])]
-    return {name for name in names if name in before and evidence.is_counter(edges.columns[name])}
+    columns = {name: edges.columns[name] for name in names if name in before}
+    return {
+        name
+        for name, column in columns.items()
+        if evidence.is_whole(column) and not evidence.is_time(column)
+        if (evidence.could_be_ids if len(column) > _FEW_ROWS else evidence.is_counter)(column)
+    }
 
 
 def _has_gephi_type(edges: Table) -> bool:

@@ -1,6 +1,7 @@
 """Choosing the reader for each file, and turning its library's errors into clear messages."""
 
 import csv
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,7 +36,7 @@ from d2gcn_pl.data.files.locate import (
     shards,
     suffix,
 )
-from d2gcn_pl.data.files.names import FILE_WORDS, key, keys, role_of, stem
+from d2gcn_pl.data.files.names import FILE_WORDS, is_unnamed, key, keys, role_of, stem
 from d2gcn_pl.data.files.objects import network_parts
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag, is_early
 from d2gcn_pl.data.files.parts import Parts
@@ -67,8 +68,7 @@ def read_parts(path: Path, options: FileOptions, reading: Reading) -> Parts:
         except InputError as error:
             if files[file] != "other":
                 raise
-            # Loose text and JSON are often notes or settings, but a table must be understood.
-            if reading.schema is None and suffix(file) not in LOOSE_TEXT | JSON:
+            if reading.schema is None and not _may_be_notes(file):
                 raise InputError(f"{error} Or list it in {flag('ignore_files')}.") from None
             del files[file]
     read = (
@@ -81,6 +81,16 @@ def read_parts(path: Path, options: FileOptions, reading: Reading) -> Parts:
     note = f"Read {listing(read)}." + (f" Did not read {listing(unread)}." if unread else "")
     reader.parts.notes.insert(0, note)
     return reader.parts
+
+
+def _may_be_notes(path: Path) -> bool:
+    """Whether a file that is no table may be notes or settings. Rows of numbers are data."""
+    if suffix(path) not in LOOSE_TEXT or not path.is_file():
+        return suffix(path) in JSON
+    with suppress(InputError), _reading(path), open_bytes(path) as stream:
+        start = stream.read(2**16)
+        return start.count(b"\n") < 5 or 3 * len(re.findall(rb"\d", start)) < len(start)
+    return True
 
 
 @contextmanager
@@ -164,11 +174,15 @@ class _Reader:
             return self._add_table(path, "table")
         if sheets == ["nodes"]:
             raise InputError(f"{path.name} has no sheet of edges; add one. {NO_EDGES_HINT}")
-        for sheet in sheets:
-            is_joined = role_of(sheet) in ("features", "labels", "split") and len(sheets) > 1
-            is_joined &= not is_early(self.reading.schema)
-            if (sheet == "nodes" or is_joined) and sheet not in keys(self.options.ignore_files):
-                self._add_table(path, role_of(sheet), sheet)
+        ignored = keys(map(stem, self.options.listed("ignore_files")))
+        has_more = len(sheets) > 1 and not is_early(self.reading.schema)
+        for sheet in [sheet for sheet in sheets if sheet not in ignored]:
+            role = role_of(sheet)
+            if sheet == "nodes" or (has_more and role in ("features", "labels", "split")):
+                self._add_table(path, role, sheet)
+            elif has_more and role == "other" and {"nodes", "edges"} <= {*sheets}:
+                with suppress(InputError):  # a sheet of notes
+                    self._add_table(path, role, sheet)
         return self._add_table(path, "edges")
 
     def _read_json(self, path: Path, role: str) -> None:
@@ -183,11 +197,15 @@ class _Reader:
                 ids = records.ids_of_rows(path.name, content)
                 self.parts.matrix = replace(self.parts.matrix, ids=ids)
         elif tables := records.json_tables(path.name, content, role):
-            self.parts.tables += tables
+            self.parts.tables += [
+                shapes.as_edge_list(table, self.options, self._ids()) if role == "edges" else table
+                for table in tables
+            ]
         else:
             raise InputError(
                 f"{path.name} holds neither a list of records, nor a value for each id, nor lists "
-                f"of nodes and links; save it as CSV, or list it in {flag('ignore_files')}."
+                "of nodes and links that are records; save it as CSV, or list it in "
+                f"{flag('ignore_files')}."
             )
         return None
 
@@ -221,7 +239,7 @@ class _Reader:
                 raise InputError(f"{name} holds {found}; save the {role} as one array, in .npy.")
             else:
                 title = "split" if role == "split" else self.options.label_column or "label"
-                values = arrays.labels_of(name, only, None, self.reading.task)
+                values = arrays.labels_of(name, only, None, self.options, self.reading, parts.notes)
                 parts.tables.append(Table.of(name, [(title, values)], role=role))
 
     def _add_matrix(self, matrix: Any) -> None:
@@ -256,7 +274,9 @@ class _Reader:
         table = replace(table, role=own)
         if not is_early(self.reading.schema):
             if role == "edges":
-                table = shapes.as_edge_list(table, options, ids)
+                table = shapes.as_edge_list(shapes.without_counts(table), options, ids)
+            elif role in ("labels", *PARTS):
+                table = shapes.as_column(table)
             table = shapes.with_float_ids(shapes.with_numbered_header(table, options, ids), ids)
         return self.parts.tables.append(table)
 
@@ -303,6 +323,7 @@ def _read_parquet(path: Path) -> Table:
     check_parquet(path)
     table = parquet.read_table(path)
     columns = list(zip(table.column_names, table.columns, strict=True))
+    columns.sort(key=lambda column: not is_unnamed(column[0]))  # pandas puts its index last
     # pandas stores an index of evenly spaced numbers as a range, and not as a column.
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and (index["name"] or (index["start"], index["step"]) != (0, 1)):

@@ -1,5 +1,6 @@
 """Finding the user's ids, and mapping them to node numbers."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 
 from d2gcn_pl.data.files import evidence
 from d2gcn_pl.data.files.evidence import Values, share
-from d2gcn_pl.data.files.names import is_unnamed, stem, words
+from d2gcn_pl.data.files.names import is_unnamed, stem, usual_names, words
 from d2gcn_pl.data.files.options import FileOptions, flag
 from d2gcn_pl.data.files.table import Table, as_text, is_empty
 from d2gcn_pl.errors import InputError
@@ -21,10 +22,8 @@ _FEW_EDGES = 10
 
 def nouns(name: str) -> list[str]:
     """The things that a name speaks of, so that ``users``, ``user_id`` and ``userid`` agree."""
-    singular = (
-        word.removesuffix("s").removesuffix("id").replace("ie", "y") for word in words(name)
-    )
-    return [word for word in singular if word not in ("", "node", "edge")]
+    roots = (re.sub(r"[es]*(ids?)?$", "", word).replace("y", "i") for word in words(name))
+    return [root for root in roots if root not in ("", "nod", "edg")]
 
 
 def usual_id(nodes: Table, options: FileOptions) -> str | None:
@@ -52,21 +51,36 @@ def find_id(nodes: Table, ends: list[Values], options: FileOptions) -> str | Non
         return sum(sorted(share(end, nodes.columns[name]) for end in ends)[-2:]) / 2
 
     usual = usual_id(nodes, options)
-    if usual and (options.id_column or fit(usual) > 0.9):
+    if usual and options.id_column:
         return usual
     names = [*nodes.columns][: evidence.MANY_COLUMNS]
+    if usual and (own := fit(usual)) > 0.9:
+        # Only a column that fits better, or as well and has an id's name too, is a rival.
+        named = usual_names("id_column")
+        rivals = [
+            name
+            for name in names
+            if name != usual and (own < 1 or name in named) and not is_unnamed(name)
+            if evidence.could_be_ids(nodes.columns[name])
+            and (fit(name), name in named) > (own, False)
+        ]
+        return _only(nodes, [usual, *rivals])
     fits = {name: fit(name) for name in names if evidence.could_be_ids(nodes.columns[name])}
     best = [name for name in fits if fits[name] == max(fits.values()) >= 0.5]
     if usual and (not best or fit(usual) >= fits[best[0]]):
         is_feature = not nodes.has_header and usual not in fits and fit(usual) < 0.5
         return None if is_feature else usual
-    best.sort(key=is_unnamed)
-    if not all(nodes.text(name).equals(nodes.text(best[0])) for name in best[1:]):
+    return _only(nodes, sorted(best, key=is_unnamed)) or next(filter(is_unnamed, names), None)
+
+
+def _only(nodes: Table, names: list[str]) -> str | None:
+    """The first of the columns that could be the ids. The others must be copies of it."""
+    if not all(nodes.text(name).equals(nodes.text(names[0])) for name in names[1:]):
         raise InputError(
-            f"{nodes.name}: the edges could refer to any of the columns {listing(best)}; name the "
+            f"{nodes.name}: the edges could refer to any of the columns {listing(names)}; name the "
             f"ids with {flag('id_column')}."
         )
-    return next(iter(best or filter(is_unnamed, names)), None)
+    return next(iter(names), None)
 
 
 def lone_id(nodes: Table, options: FileOptions) -> str | None:
@@ -115,6 +129,8 @@ def sort_by_id(nodes: Table, name: str) -> Table:
         problem = f"is also the id in row {earlier}; keep one row for each node"
         if nodes.role == "labels":
             problem += ", or set --data.task multilabel if a node has a row for each of its labels"
+        elif "type" in nodes.columns:
+            problem += ", or give each type a table if each numbers its own nodes"
         nodes.refuse(name, np.r_[False, repeats], problem)
     return nodes
 

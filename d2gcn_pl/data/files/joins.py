@@ -47,7 +47,7 @@ def with_column(table: Table, name: str, value: str) -> Table:
 
 def stack_splits(tables: list[Table]) -> list[Table]:
     """Make one table, with a column ``split``, of those that each list a part of the split."""
-    parts = []
+    tables, parts = list(map(_as_mask, tables)), []
     for table in tables:
         if table.role in SPLIT_WORDS:
             named = [name for name in table.columns if not is_unnamed(name)]
@@ -64,6 +64,16 @@ def stack_splits(tables: list[Table]) -> list[Table]:
         *(table for table in tables if table.role not in SPLIT_WORDS),
         replace(whole, role=role),
     ]
+
+
+def _as_mask(table: Table) -> Table:
+    """Tell a part of the split that has a flag for each node from one that lists ids."""
+    named = [name for name in table.columns if not is_unnamed(name)]
+    if table.role not in SPLIT_WORDS or len(named) != 1 or len(table) < 3:
+        return table
+    columns = {f"{table.role}_mask" if n in named else n: c for n, c in table.columns.items()}
+    mask = replace(table, columns=columns, has_header=True, role="split")
+    return mask if evidence.is_flags(table.columns[named[0]]) else table
 
 
 def with_grouped_labels(table: Table) -> Table:
@@ -128,6 +138,9 @@ def join(
     """Add a table's columns to the nodes: by the ids in ``own_id``, or else row by row."""
     ids = nodes.text(id_name)
     if own_id is None:
+        if len(table) == len(nodes) + 1 and not table.has_header and len(table.columns) == 1:
+            has_title = table.text("column_1")[0].as_py() == "0"  # as a pandas Series has
+            table = table.take(np.arange(has_title, len(table)))
         if len(table) != len(nodes):
             raise InputError(
                 f"{table.name} has {len(table):,} rows for {len(nodes):,} nodes, and no column "

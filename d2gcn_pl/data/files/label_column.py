@@ -27,7 +27,7 @@ _PLACEHOLDER = (
     r"^(?i:unk|unknown|unlabell?ed|unassigned|undefined|missing|tbd|no.?label|not.?available"
     r"|#?n/?a|<na>|nan|null|none|\\N|\?+|[-–—.]+)\.?$"
 )
-_SENTINEL = r"^-(1|100|9+)(\.0*)?$"
+_SENTINEL = r"^(-(1|100|9+)|99+|255)(\.0*)?$"
 _NUMBER = rf"{ONE_NUMBER}|^[-+]?(?i:inf)$"
 _NOT_LABELS = re.compile(r"""[\[(, ]-?\d*\.\d+[]), ]|["']: """)  # probabilities, or a dictionary
 _FEW_VALUES = 10  # up to this many whole numbers are always classes
@@ -83,12 +83,13 @@ class LabelColumn:
         """Refuse values that could be a class, or could mean that a node has no label."""
         values = self.values
         odd = _matches(values, _PLACEHOLDER)
-        rest = values.filter(~odd)
-        negative = _matches(rest, "^-")
-        sentinel = _matches(values, _SENTINEL)
-        is_sign = _matches(rest, r"^[-+]?1(\.0*)?$").all() and not negative.all()
-        if negative.sum() == 1 and _matches(rest, _NUMBER).all() and not is_sign:
-            odd = odd | sentinel
+        sentinel, negative = _matches(values, _SENTINEL), _matches(values, "^-")
+        rest = values.filter(~odd & ~sentinel)
+        is_sign = _matches(rest, r"^\+?1(\.0*)?$").any() and len(rest) == 1
+        if (negative & ~odd).sum() == 1 and not is_sign:
+            odd = odd | (sentinel & negative)
+        if _matches(rest, r"^[12]?\d(\.0*)?$").all():  # so 99 is far from all the others
+            odd = odd | (sentinel & ~negative)
         odd = odd & ~pc.is_in(values, pa.array(self.as_written, pa.string())).to_numpy()
         if odd.any():
             found = sorted(values.filter(odd).to_pylist())

@@ -62,7 +62,8 @@ def find_layout(
     header = None if stated is False else _named_row(rows, body, header_words(role, options), width)
     if header is None and stated is not False:
         full = [i for i in body if len(rows[i]) == width and sum(map(bool, rows[i])) > 1] or body
-        if _is_short_header([rows[i] for i in body], width):
+        is_pandas = width > 1 and rows[body[0]] == ["", *map(str, range(width - 1))]
+        if is_pandas or _is_short_header([rows[i] for i in body], width):
             header = body[0]
         elif stated or _looks_like_header(name, [rows[i] for i in full], role, ids):
             header = full[0]
@@ -90,7 +91,7 @@ def _named_row(rows: list[Row], body: list[int], words: set[str], width: int) ->
         candidates[body[0] - 1] = comment
     scores = {i: len(words.intersection(map(_word, row))) for i, row in candidates.items()}
     best = max(scores, key=scores.__getitem__)
-    repeated = {cell for i in body if i > best for cell in rows[i]}
+    repeated = {cell for i in body if i > best and rows[i] != rows[best] for cell in rows[i]}
     own = words.intersection(_word(cell) for cell in candidates[best] if cell not in repeated)
     # A single usual name could be a coincidence if it is in a comment, or below other full rows.
     is_first = best in body and not any(sum(map(bool, rows[i])) == width for i in body if i < best)
@@ -119,8 +120,6 @@ def _worded(rows: list[Row]) -> list[bool]:
 
 def _looks_like_header(name: str, rows: list[Row], role: str, ids: pa.ChunkedArray | None) -> bool:
     first, *rest = rows
-    if len(first) > 1 and first == ["", *map(str, range(len(first) - 1))]:  # as pandas writes
-        return True
     worded, ends = _worded(rows), [cell for row in rest for cell in row[:2]]
     if ids is not None and (not ends or share(pa.chunked_array([ends]), ids) > 0.9):
         return all(worded) and not any(_is_edge([cell], ids) for cell in first[:2])

@@ -15,6 +15,7 @@ from d2gcn_pl.features.base import Column, evenly_spaced
 _JUDGED_NODES = 20_000
 _FALSE_ALARMS = 1e-3  # the chance that a table of columns unrelated to the label loses one
 _MIN_IDS = 12
+_MIN_SERIAL = 100  # fewer consecutive numbers could be years or ages
 _ID_NAME = re.compile(
     r"(?<!pa)(?<!\bb)(?<!_b)id$|(^|[\W_])(ids|key|idx|no|nr|number)$|^(id[\W_]|index$|row)"
 )
@@ -28,7 +29,8 @@ def is_second_id(column: Column) -> bool:
     # Ids too long for a float may collide once parsed, so a few repeats are allowed.
     if len(values) < _MIN_IDS or len(pd.unique(values)) < 0.99 * len(values):
         return False
-    is_counter = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    has_no_gaps = np.ptp(values) == len(values) - 1
+    is_counter = has_no_gaps and (values.min() in (0, 1) or len(values) >= _MIN_SERIAL)
     lower, upper = np.quantile(values, [0.25, 1])
     is_long = lower >= 1e8 and upper < 10 * lower
     return bool(

@@ -21,7 +21,6 @@ from d2gcn_pl.data.files.labels import Labels
 from d2gcn_pl.data.files.leaks import LeakFinder
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.table import Table
-from d2gcn_pl.data.files.types import find_target_nodes as find_target_nodes
 from d2gcn_pl.data.files.types import node_type_column, read_types, type_column
 from d2gcn_pl.data.files.weights import read_weights, weighted_adjacency
 from d2gcn_pl.data.originals import Originals

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from d2gcn_pl.data.files.foreign import FOREIGN, refusal
+from d2gcn_pl.data.files.foreign import COPIES, FOREIGN, refusal
 from d2gcn_pl.data.files.names import FILE_WORDS, keys, role_of, stem, words
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag, is_early
 from d2gcn_pl.errors import InputError
@@ -21,12 +21,15 @@ PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test
 PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
 _NOT_DATA = {"readme", "license", "requirements", "predictions", "reasons", "walks", "num"}
 _NOT_DATA |= {"header"}
+_MODELS = {"model", "checkpoint", "ckpt", "best", "last"}
 _ABOUT_NAMES = {"names", "legend", "vocab", "to"}  # as in class_names, which are no labels
 _EDGE_VALUES = FILE_WORDS["features"] | {"weight", "weights", "type", "types", "time"}
 # Files that differ by one of these words are versions of one table, and not a table for each type.
 _VERSIONS = {"old", "new", "copy", "backup", "bak", "v", "final", "raw", "clean", "cleaned", "all"}
 _VERSIONS |= {"full", "sample", "small", "filtered", "orig", "original", "neg", "negative", *PARTS}
 _READ = TABLES | JSON | ARRAYS | NETWORKS
+_SHARD = "part[-._][0-9]*"
+_FOLDER_ROLES = {word: role for role, usual in FILE_WORDS.items() for word in usual}
 _NAMED = "nodes", "edges", "features"  # the roles that have an option
 Roles = dict[Path, str]
 
@@ -46,8 +49,11 @@ def shards(path: Path) -> list[Path]:
     """The files of a table that Spark, Dask or Arrow wrote as a folder, or else just the file."""
     if not path.is_dir():
         return [path]
-    files = path.rglob("*.parquet") if path.suffix == ".parquet" else path.glob("part[-._][0-9]*")
-    found = (file for file in files if file.is_file() and suffix(file) in TABLES)
+    if path.suffix == ".parquet":
+        files = [*path.rglob("*.parquet")]
+    else:
+        files = [*path.glob(_SHARD), *path.glob(f"*=*/**/{_SHARD}")]
+    found = (f for f in files if f.is_file() and suffix(f) in TABLES and f.stat().st_size)
     return sorted(f for f in found if not re.search(r"(^|/)[._]", f.relative_to(path).as_posix()))
 
 
@@ -58,10 +64,14 @@ def header_file(path: Path) -> Path | None:
 
 
 def data_files(folder: Path) -> list[Path]:
-    """The files in a folder, and in its folder of splits, that could be part of a graph."""
+    """The files that could be part of a graph, also in folders such as ``nodes`` and ``split``."""
+    files = [*folder.iterdir()]
+    for inner in [f for f in files if f.name.lower() in _FOLDER_ROLES and is_folder(f)]:
+        if not shards(inner):
+            files += inner.rglob("*") if role_of(inner.name) == "split" else inner.iterdir()
     return sorted(
         file
-        for file in (*folder.iterdir(), *folder.glob("split/**/*"), *folder.glob("splits/**/*"))
+        for file in files
         if not file.name.startswith((".", "~$"))
         and not _NOT_DATA.intersection(words(file.name))
         and suffix(file) in _READ | FOREIGN.keys()
@@ -125,10 +135,12 @@ def _search(
     ignored = options.listed("ignore_files")
     files = [file for file in data_files(folder) if file not in given]
     files = [file for file in files if not _is_among(file, ignored)]
+    if is_early(schema):
+        files = [file for file in files if file.parent == folder]
     answers = dict.fromkeys(filter(_holds_suggestions, files), "answers")
     answers |= {file: role for file, role in given.items() if role == "answers"}
     given = {file: role for file, role in given.items() if file not in answers}
-    found = _named_roles([file for file in files if file not in answers], options)
+    found = _named_roles(folder, [file for file in files if file not in answers], options)
     found = {file: role for file, role in found.items() if role not in given.values()} | given
     if "edges" in found.values():
         found = {file: role for file, role in found.items() if role != "adjacency"}
@@ -140,18 +152,23 @@ def _search(
             _check_rivals([file for file in found if found[file] == role], role)
     if "edges" not in found.values():
         found |= _find_edges(folder, found, needs_edges)
-    # Another copy of the whole graph, or a file of a format that is not read, has nothing to add.
-    unusable = NETWORKS | FOREIGN.keys()
-    found = {f: role for f, role in found.items() if role != "other" or suffix(f) not in unusable}
-    return found | answers
+    return {f: role for f, role in found.items() if role != "other" or _may_add(f)} | answers
 
 
-def _named_roles(files: list[Path], options: FileOptions) -> Roles:
+def _may_add(file: Path) -> bool:
+    """Whether a file with no role could add to the graph, as a copy of it or a model cannot."""
+    is_model = suffix(file) in FOREIGN and _MODELS.intersection(words(file.name))
+    return suffix(file) not in NETWORKS | COPIES and not is_model
+
+
+def _named_roles(folder: Path, files: list[Path], options: FileOptions) -> Roles:
     roles, parts = {}, {}
     for file in files:
         own, kind = set(words(file.name)), suffix(file)
         roles[file] = role_of(f"{file.name} {kind}")
-        if kind in NETWORKS or (kind == ".mat" and roles[file] != "features"):
+        if file.parent != folder and roles[file] not in ("features", "labels"):
+            roles[file] = _FOLDER_ROLES.get(file.parent.name.lower(), roles[file])
+        if kind in {*NETWORKS, ".emb"} or (kind == ".mat" and roles[file] != "features"):
             roles[file] = "other"
         elif roles[file] == "edges" and kind == ".npy" and own & _EDGE_VALUES:
             roles[file] = "edge_values"
@@ -239,7 +256,8 @@ def _is_node_link(file: Path) -> bool:
 
 
 def _is_among(file: Path, names: list[Any]) -> bool:
-    return not keys(names).isdisjoint(keys([file.name, stem(file.name)]))
+    own = file.name, stem(file.name), f"{file.parent.name}/{file.name}"
+    return not keys(names).isdisjoint(keys(own))
 
 
 def is_folder(path: Path) -> bool:

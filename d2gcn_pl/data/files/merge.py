@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from d2gcn_pl.data.files import evidence
 from d2gcn_pl.data.files import ids as node_ids
 from d2gcn_pl.data.files.edges import (
+    doubt_about_ends,
     end_candidates,
     find_ends,
     find_weight,
@@ -18,11 +19,14 @@ from d2gcn_pl.data.files.evidence import Values, share
 from d2gcn_pl.data.files.ids import nouns
 from d2gcn_pl.data.files.joins import stack, with_column
 from d2gcn_pl.data.files.names import FILE_WORDS, key, stem
-from d2gcn_pl.data.files.options import FileOptions, flag
+from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions, flag
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.base import State
 from d2gcn_pl.features.notes import listing
+
+_PEOPLE = set(nouns("user customer client author student patient member"))
+_THINGS = set(nouns("item product movie book song track article paper course merchant business"))
 
 
 def type_name(table: Table) -> str:
@@ -108,6 +112,8 @@ def merge_edges(
         ends = [name for name in end_candidates(table, own) if types and types.named_by(name)]
         if len(ends) != 2:
             ends = find_ends(table, types.all_ids if types else ids, own, schema)
+        if schema is None and types is None:
+            _check_ends(table, ends, ids, own)
         weight = find_weight(table, ends, own, schema)
         notes.append(
             f"{table.name}: an edge joins {ends[0]} and {ends[1]}"
@@ -129,6 +135,30 @@ def merge_edges(
     stated = {table.directed for table in merged}
     directed = stated.pop() if len(stated) == 1 else None
     return replace(stack(merged), directed=directed), ["source", "target"], weight
+
+
+def _check_ends(edges: Table, ends: list[str], ids: Values | None, options: FileOptions) -> None:
+    """Refuse ends that are lists, are no ids, or number two types of node that would become one."""
+    source, target = (edges.columns[end] for end in ends)
+    if evidence.all_match(target, r"\[.*\]") and not share(target, ids or source):
+        raise InputError(
+            f"{edges.name}, column {ends[1]} lists several ids in a cell; give each edge a row, as "
+            "pandas' explode does."
+        )
+    is_guessed = ids is None and not (options.source_column and options.target_column)
+    if is_guessed and (doubt := doubt_about_ends(edges, ends)):
+        raise InputError(
+            f"{edges.name}: {ends[0]} and {ends[1]} may not be the ends of edges, as {doubt}; name "
+            f"the ends with {flag('source_column')} and {flag('target_column')}. {NO_EDGES_HINT}"
+        )
+    first, second = ({*nouns(end)} for end in ends)
+    is_mixed = any(a & _PEOPLE and b & _THINGS for a, b in ((first, second), (second, first)))
+    if is_mixed and share(source, target):
+        raise InputError(
+            f"{edges.name}: {ends[0]} and {ends[1]} seem to be two types of node, but have ids in "
+            "common. Give each type a table that lists its ids, such as users.csv and items.csv; "
+            "if they are one type, call the columns source and target."
+        )
 
 
 def _id_name(table: Table, ends: list[Values], options: FileOptions) -> str:

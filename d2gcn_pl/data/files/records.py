@@ -16,8 +16,8 @@ from d2gcn_pl.errors import InputError
 
 
 def parse_json(text: str, has_lines: bool) -> Any:
-    """Parse JSON, or JSON Lines into a list."""
-    if has_lines:
+    """Parse JSON, or JSON Lines into a list. Spark and pandas write the latter as ``.json`` too."""
+    if has_lines or re.match(r"\{.*\}\s*\n\{", text):
         return [json.loads(line) for line in text.split("\n") if line.strip()]
     return json.loads(text)
 
@@ -65,6 +65,10 @@ def json_tables(name: str, content: Any, role: str) -> list[Table]:
         return [replace(Table.of_records(name, rows), role=role)]
     if not isinstance(content, dict) or not content:
         return []
+    if content.keys() - {"index"} == {"columns", "data"}:  # pandas' orient="split"
+        columns = zip(content["columns"], zip(*content["data"], strict=True), strict=True)
+        index = [("", content["index"])] if "index" in content else []
+        return [Table.of(name, [*index, *columns], role=role)]
     values = list(content.values())
     parts = [part for k in content for part in SPLIT_WORDS if {*words(k)} & {*SPLIT_WORDS[part]}]
     if len(parts) == len(content) and all(isinstance(ids, list) for ids in values):
@@ -78,7 +82,7 @@ def json_tables(name: str, content: Any, role: str) -> list[Table]:
         if all(isinstance(column, list) for column in values):
             return [Table.of(name, content.items(), role=role)]
     if role == "edges":
-        if not all(isinstance(others, list) and not _has_dicts(others) for others in values):
+        if not all(isinstance(others, list) and _are_ids(others) for others in values):
             return []
         links = [{"source": node, "target": other} for node in content for other in content[node]]
         return [replace(Table.of_records(name, links), role=role)]
@@ -103,6 +107,10 @@ def _adjacent(nodes: list[Any], rows: list[Any]) -> list[Any]:
 
 def _are_records(values: Any) -> bool:
     return isinstance(values, list) and all(isinstance(value, dict) for value in values)
+
+
+def _are_ids(values: list[Any]) -> bool:
+    return all(isinstance(value, str | int) for value in values)
 
 
 def _has_dicts(values: list[Any]) -> bool:

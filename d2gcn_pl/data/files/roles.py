@@ -10,7 +10,16 @@ from d2gcn_pl.data.files import evidence
 from d2gcn_pl.data.files.arrays import labels_of_flags
 from d2gcn_pl.data.files.assemble import Tables
 from d2gcn_pl.data.files.labels import MASKS, SPLIT_WORDS
-from d2gcn_pl.data.files.names import DATABASE_TYPES, USUAL, is_unnamed, key, keys, natural, plain
+from d2gcn_pl.data.files.names import (
+    DATABASE_TYPES,
+    USUAL,
+    is_unnamed,
+    key,
+    keys,
+    natural,
+    plain,
+    usual_names,
+)
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import NO_LABEL, flag, is_early
 from d2gcn_pl.data.files.table import Table, is_empty
@@ -22,6 +31,7 @@ from d2gcn_pl.features.notes import listing
 _DRAWN_BY = [{"x", "y", "size", "r", "g", "b"}, {"timeset"}, {"shape_type"}, {"x", "y", "vx", "vy"}]
 _DRAWING = {"x", "y", "z", "size", "r", "g", "b", "color", "label", "index"}.union(*_DRAWN_BY)
 _FLAG_OF_CLASS = re.compile(r"(label|labels|class|target|y)[_.](.+)")
+_PART_NAMES = {"", *(word for usual in SPLIT_WORDS.values() for word in usual)}
 _MASK = re.compile(r"(?:is_)?([a-z]+)(?:_mask)?")
 
 
@@ -30,6 +40,8 @@ def find_roles(
 ) -> tuple[str | None, str | None, list[str]]:
     """Name the label, the split and the features. Labels in several columns become a new one."""
     nodes, options = cells.table, cells.options
+    if not is_early(schema):
+        _restore_label_lists(cells, tables, schema)
     split = _trained(nodes, options.split_column or schema["split"]) if schema else _split(cells)
     if split is None and not is_early(schema):
         _rename_masks(cells)
@@ -77,8 +89,38 @@ def _trained(nodes: Table, name: str | None) -> str | None:
 def _split(cells: Cells) -> str | None:
     options = cells.options
     found = cells.table.find("split_column", options)
-    is_taken = found in keys(options.ignore_columns) | keys(options.feature_columns)
-    return None if is_taken and not options.split_column else found
+    if found is None and MASKS["train"] not in cells.table.columns:
+        columns = cells.table.columns
+        found = next((name for name in columns if _names_parts(columns[name])), None)
+    taken = keys(options.ignore_columns) | keys(options.feature_columns)
+    taken |= keys(options.keep_columns) | keys([options.label_column])
+    return None if found in taken and not options.split_column else found
+
+
+def _names_parts(column: pa.ChunkedArray) -> bool:
+    """Whether a column holds nothing but train and the names of other parts of a split."""
+    if not len(column) or str(column[0]).lower() not in _PART_NAMES:
+        return False
+    found = set(pc.utf8_lower(evidence.sample(column)).unique().to_pylist())
+    return found <= _PART_NAMES and len(found) > 1 and not found.isdisjoint(SPLIT_WORDS["train"])
+
+
+def _restore_label_lists(cells: Cells, tables: Tables, schema: State | None) -> None:
+    """Put lists of labels back into one column, if they were all one length and so taken apart."""
+    nodes = cells.table
+    given = cells.options.label_column or (schema and schema["label"])
+    wanted = {key(given)} if given else set() if schema else usual_names("label_column")
+    for name in keys(title for table in (nodes, *nodes.joined) for title in table.titles):
+        if name in nodes.columns or not (pieces := nodes.pieces(name)):
+            continue
+        if pieces == tables.label_hints and not (given or schema):
+            wanted, tables.label_hints = wanted | {name}, [name]
+        if name in wanted:
+            items = [cells.text(piece) for piece in pieces]
+            joined = pc.binary_join_element_wise(*items, '", "')
+            nodes.columns[name] = pc.binary_join_element_wise('["', joined, '"]', "").fill_null("")
+            for piece in pieces:
+                del nodes.columns[piece]
 
 
 def _rename_masks(cells: Cells) -> None:
@@ -137,6 +179,11 @@ def _label(cells: Cells, names: list[str], hints: list[str], idle: set[str]) -> 
     ranks = _usual_labels(names)
     if len(hints) == 1:
         ranks = [list(dict.fromkeys([*hints, *ranks[0], *ranks[1]]))]
+    elif hints and not any(name in rank for name in hints for rank in ranks):
+        raise InputError(
+            f"{nodes.origin(hints[0]).name} has the columns {listing(hints)}; set "
+            f"{flag('label_column')} to the one to predict, or to {NO_LABEL}."
+        )
     for rank in ranks:
         doubts |= {name: why for name in rank if (why := _doubt(nodes, name, name in idle))}
         if len(found := [name for name in rank if name not in doubts]) > 1:

@@ -22,6 +22,7 @@ _WIDEST_LIST = 8  # an edge list with no names for its columns is hardly ever wi
 NARROW = 4
 FEW_ROWS = 4  # of edges in columns: a header, sources, targets and weights
 _SAVETXT = r"-?\d\.\d{18}e[-+]\d\d"
+_ENTRY = r"[-+.\d]|(?i:true|false)$"
 _MATRIX_WORDS = {"adjacency", "adj", "matrix"}
 
 
@@ -50,6 +51,28 @@ def as_edge_list(table: Table, options: FileOptions, ids: Values | None) -> Tabl
                 "columns are not the same nodes; give a square adjacency matrix or a list of edges."
             )
     return table if edges is None else replace(edges, role=table.role)
+
+
+def without_counts(edges: Table) -> Table:
+    """Skip a first row that gives the number of nodes and then the number of edges."""
+    if edges.has_header or len(edges) <= _WIDEST_LIST or len(edges.columns) not in (2, 3):
+        return edges
+    *sizes, count = _row(edges, 0)
+    if count != str(len(edges) - 1) or len({*sizes}) > 1:
+        return edges
+    rest = _without_first_row(edges)
+    low, high = evidence.whole_range([*rest.columns.values()][:2]) or (-1, -1)
+    if low not in (0, 1) or sizes[0] != str(high - low + 1):
+        return edges
+    note = f"{edges.name}: skipped the first row, which counts the nodes and the edges."
+    return replace(rest, notes=[*rest.notes, note])
+
+
+def as_column(table: Table) -> Table:
+    """Turn a single long row, of labels or of ids, into a column."""
+    if table.has_header or len(table) != 1 or len(table.columns) <= NARROW:
+        return table
+    return Table.of(table.name, [("column_1", _row(table, 0))], has_header=False, role=table.role)
 
 
 def from_columns(
@@ -85,7 +108,7 @@ def _from_matrix(table: Table, options: FileOptions, ids: Values | None) -> Tabl
     """Read a square table of numbers, which may have the ids above it, beside it or both."""
     top = table.titles if table.has_header else None
     first = _row(table, 0)
-    if top is None and (len(table) > len(first) or not re.match(r"[-+.\d]", first[0])):
+    if top is None and (len(table) > len(first) or not re.match(_ENTRY, first[0])):
         top, table = first, _without_first_row(table)
     names, side = list(table.columns), None
     if len(names) == len(table) + 1:
@@ -93,6 +116,8 @@ def _from_matrix(table: Table, options: FileOptions, ids: Values | None) -> Tabl
     count = len(names)
     if count != len(table) or count < 2:
         return None
+    if side and top == [f"X{node}" for node in side]:  # R's names for columns of numbers
+        top = side
     if side and top and top != side and not _is_numbering(top):
         if sorted(top) != sorted(side):
             return None
@@ -127,8 +152,9 @@ def _entries(cells: Cells, name: str) -> np.ndarray:
 
 
 def with_float_ids(table: Table, ids: Values | None) -> Table:
-    """Parse what ``np.savetxt`` wrote, and ends such as ``3.0`` if the ``ids`` are whole."""
-    pattern = rf"{_SAVETXT}|\d+\.0+" if ids and evidence.is_whole(ids) else _SAVETXT
+    """Parse what ``np.savetxt`` wrote, and ends such as ``3.0`` if other ids are whole."""
+    others = [ids] if ids else [*table.columns.values()][:NARROW] * (table.role == "edges")
+    pattern = rf"{_SAVETXT}|\d+\.0+" if any(map(evidence.is_whole, others)) else _SAVETXT
     for name, column in table.columns.items():
         first = column[0].as_py() if len(column) else None
         if not (isinstance(first, str) and re.fullmatch(pattern, first)):

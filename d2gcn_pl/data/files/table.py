@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count, takewhile
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -82,6 +83,10 @@ class Table:
     def origin(self, name: str) -> "Table":
         """The table that a column came from, with its numbers for this table's rows."""
         return next((table for table in self.joined if name in table.columns), self)
+
+    def pieces(self, name: str) -> list[str]:
+        """The columns that a column of vectors became."""
+        return list(takewhile(self.columns.__contains__, (f"{name}_{i}" for i in count())))
 
     def __len__(self) -> int:
         return len(self.rows)

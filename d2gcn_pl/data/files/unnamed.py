@@ -1,5 +1,6 @@
 """Finding a use for tables and arrays whose names give them none, or asking for one."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -110,13 +111,18 @@ def is_to_be_joined(
 
 
 def ask_about_arrays(shapes: dict[str, Any], num_nodes: int, num_edges: int) -> None:
-    """Refuse an array that was not read, though it has a row for each node or each edge."""
+    """Refuse an unread array that has a row for each node or edge, or seems to be a split."""
     for name, shape in shapes.items():
         if num_nodes in shape[:2]:
             raise InputError(
                 f"{name}, of shape {shape}, has values for each node, but its name does not say "
                 f"what they are; list it in {flag('features')} if they are features, name it with "
                 f"{flag('label_column')} if they are labels, or list it in {flag('ignore_files')}."
+            )
+        if shape and re.search("train|test", name.rpartition(", array ")[2]):
+            raise InputError(
+                f"{name} seems to be part of a split; call the parts train_idx, val_idx and "
+                f"test_idx, or list it in {flag('ignore_files')}."
             )
         if num_edges in shape[:2]:
             raise InputError(

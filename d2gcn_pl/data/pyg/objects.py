@@ -11,11 +11,11 @@ from torch import Tensor
 from torch_geometric.data import Data, Dataset, HeteroData
 
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING, scale_weights
-from d2gcn_pl.data.files.links import EdgeList, Links, Nodes, describe_links, find_target_nodes
+from d2gcn_pl.data.files.links import EdgeList, Links, Nodes, describe_links
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import NO_EDGES_HINT, FileOptions
 from d2gcn_pl.data.files.table import Table
-from d2gcn_pl.data.files.types import read_types
+from d2gcn_pl.data.files.types import find_target_nodes, read_types
 from d2gcn_pl.data.matrices import compact, from_scipy, to_scipy
 from d2gcn_pl.data.pyg.contents import WEIGHT, Contents, homogeneous_contents
 from d2gcn_pl.data.pyg.fields import optional, own_splits

@@ -20,6 +20,7 @@ NODES = pd.DataFrame(
 )
 EDGES = pd.DataFrame({"source": [*range(N), 0, 2], "target": [*range(3, N), 0, 1, 2, 5, 7]})
 FEATURES, LABELS = NODES[["id", "f"]], NODES[["id", "label"]]
+MATRIX = pd.crosstab(EDGES.source, EDGES.target).rename_axis(index=None, columns=None)
 ONE_HOT = pd.get_dummies(NODES["label"], dtype=int)
 
 
@@ -27,7 +28,10 @@ def write(folder, **files):
     """Write each file, whose name has a double underscore for its dot, and read the folder."""
     for name, content in ({"edges__csv": EDGES} | files).items():
         path = folder / name.replace("__", ".")
-        if isinstance(content, pd.DataFrame):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".parquet":
+            content.to_parquet(path)
+        elif isinstance(content, pd.DataFrame):
             content.to_csv(path, index=False, header=path.suffix == ".csv")
         elif isinstance(content, np.ndarray):
             np.save(path, content)
@@ -100,6 +104,40 @@ SAME = {
         "edges__csv": EDGES.set_axis([":START_ID(Tree)", ":END_ID(Tree)"], axis=1).iloc[:, ::-1],
     },
     "drawn": {"nodes__csv": NODES.assign(**dict.fromkeys([*"xyrgb", "size"], NODES.f * 3))},
+    "folders": {"nodes/trees.csv": LABELS, "features/heights.csv": FEATURES},
+    "an empty part": {"nodes/part-0.csv": NODES, "nodes/part-1.csv": ""},
+    "files end to end": {
+        "nodes__csv": NODES[:5].to_csv(index=False) + NODES[5:].to_csv(index=False),
+        "edges__csv": EDGES[:5].to_csv(index=False) + EDGES[5:].to_csv(index=False),
+    },
+    "counts first": {
+        "nodes__csv": NODES,
+        "edges__csv": "12 14\n" + EDGES.to_csv(sep=" ", header=False, index=False),
+    },
+    "ids of edges first": {
+        "nodes__csv": NODES,
+        "edges__csv": EDGES.set_axis(range(100, 114)).to_csv(header=False),
+    },
+    "masks of edges": {"nodes__csv": NODES, "edges__csv": EDGES.assign(test_mask=[0, 1] * 7)},
+    "matrix of truth values": {
+        "nodes__csv": NODES,
+        "edges__csv": (MATRIX > 0).to_csv(header=False, index=False),
+    },
+    "R's matrix": {"nodes__csv": NODES, "edges__csv": MATRIX.add_prefix("X").to_csv()},
+    "JSON matrix": {
+        "nodes__csv": NODES,
+        "edges__csv": None,
+        "adj__json": MATRIX.to_numpy().tolist(),
+    },
+    "JSON in columns and lines": {
+        "nodes__json": NODES.to_json(orient="records", lines=True),
+        "edges__csv": None,
+        "edges__json": EDGES.to_numpy().T.tolist(),
+    },
+    "JSON split": {"nodes__json": NODES.to_json(orient="split")},
+    "series": {"nodes__csv": FEATURES, "y__csv": NODES.label.rename(None).to_csv()},
+    "lists of one label": {"nodes__parquet": NODES.assign(label=NODES.label.map(lambda y: [y]))},
+    "a model beside": {"nodes__csv": NODES, "model__pt": "anything"},
     "row counter": {
         "nodes__csv": NODES,
         "edges__csv": EDGES.set_axis([*"ab"], axis=1).reset_index(),
@@ -123,6 +161,7 @@ ASKED = {
         {"nodes__csv": NODES, "edges__csv": EDGES.to_csv(index=False) + "3,90"},
         "drop",
     ),
+    "id_column": ({"nodes__csv": NODES.assign(node=NODES.id[::-1].to_numpy())}, "id"),
     "edges_header": ({"nodes__csv": NODES, "edges__csv": EDGES.set_axis([0, 1], axis=1)}, True),
 }
 
@@ -143,6 +182,13 @@ def test_two_readings_are_asked_about(tmp_path, expected, option, case):
         ({"features__csv": FEATURES[["f"]][:5]}, "5 rows for 12 nodes"),
         ({"labels__pkl": "anything"}, "labels.pkl: it is a pickle"),
         ({"edges__csv": EDGES + 1}, "counts the nodes from 1"),
+        ({"embeddings__pt": "anything"}, "PyTorch pickle.*ignore_files"),
+        ({"vectors__txt": "12 2\n" + "0 0.25 0.75\n" * N}, "vectors.txt, row 1.*ignore_files"),
+        ({"labels__csv": "id,kind,by\n0,a,me\n1,b,me"}, "labels.csv has the columns kind, by"),
+        ({"edges__csv": EDGES.assign(weight=1_600_000_000)}, "weight seems to hold times"),
+        ({"edges__csv": 'source,target\n0,"[1, 2]"\n1,[2]'}, "lists several ids in a cell"),
+        ({"edges__csv": "0 1 2 3 4\n1 2\n2 3 4\n3 4 5 6"}, "an adjacency list"),
+        ({"edges__csv": EDGES.set_axis(["user_id", "item_id"], axis=1)}, "two types of node"),
     ],
 )
 def test_tables_that_do_not_fit(tmp_path, files, message):
@@ -176,6 +222,56 @@ def test_labels_of_other_ids_are_not_added_as_nodes(tmp_path):
         read(write(tmp_path, labels__csv=LABELS.assign(id=range(100, 100 + N))))
 
 
+def test_labels_that_count_from_another_start_are_asked_about(tmp_path):
+    with pytest.raises(InputError, match=r"seems to count from 0.*unlisted_ids"):
+        read(write(tmp_path, labels__csv=LABELS[:6], edges__csv=EDGES + 1))
+    assert read(tmp_path, unlisted_ids="add").num_nodes == N + 1
+
+
+@pytest.mark.parametrize(
+    ("edges", "doubt"),
+    [
+        ((EDGES / 8).to_csv(header=False, index=False), "hold decimals"),
+        ("".join(f"{i},{'ab'[i % 2]},0.5\n" for i in range(20)), "describe a node"),
+        (EDGES.set_axis(["from", "to"], axis=1).assign(source="web"), "from fits better"),
+    ],
+)
+def test_ends_need_evidence(tmp_path, edges, doubt):
+    with pytest.raises(InputError, match=rf"{doubt}.*source_column"):
+        read(write(tmp_path, edges__csv=edges))
+
+
+def test_ends_of_mixed_types_are_the_same_ids(tmp_path):
+    assert read(write(tmp_path, edges__csv=EDGES.astype({"target": float}))).num_nodes == N
+
+
+def test_a_column_of_lists_keeps_its_name_in_options(tmp_path):
+    nodes = FEATURES.assign(tags=[[1, 0], [1, 1], [0, 1]] * 4, v=np.eye(N, 3).tolist())
+    graph = read(write(tmp_path, nodes__parquet=nodes), label_column="tags", ignore_columns=["v"])
+    assert (graph.y.tolist(), graph.num_features) == (nodes["tags"].tolist(), 1)
+    assert_same(read(tmp_path, graph.schema), graph)
+
+
+def test_a_sheet_of_any_name_is_joined(tmp_path, expected):
+    with pd.ExcelWriter(path := tmp_path / "g.xlsx") as book:
+        for name, frame in {"nodes": LABELS, "edges": EDGES, "heights": FEATURES}.items():
+            frame.to_excel(book, sheet_name=name, index=False)
+    assert_same(read(path), expected)
+
+
+@pytest.mark.parametrize("labels", [["ash", "elm", "-1"], [0, 1, 999]])
+def test_a_number_far_from_the_classes_is_asked_about(tmp_path, labels):
+    with pytest.raises(InputError, match=f"label '{labels[2]}'.*missing_values.*class_values"):
+        read(write(tmp_path, nodes__csv=NODES.assign(label=labels * 4)))
+
+
+def test_minus_one_in_an_array_may_be_a_class():
+    arrays = ARRAYS | {"y": np.array([-1, 0, 1] * 4)}
+    graph = read_object(arrays, class_values=[-1])
+    assert (graph.num_classes, int(graph.labelled.sum())) == (3, N)
+    assert_same(read_object(arrays, graph.schema), graph)
+
+
 def test_unlisted_nodes_may_be_added(tmp_path):
     graph = read(write(tmp_path, nodes__csv=NODES[:9]), unlisted_ids="add")
     assert (graph.y[9:].tolist(), len(edge_weights(graph))) == ([-1] * 3, len(EDGES))
@@ -187,6 +283,9 @@ def test_unlisted_nodes_may_be_added(tmp_path):
         {"train__txt": NODES[["id"]][:8], "test__txt": NODES[["id"]][8:]},
         {"train_idx__npy": np.arange(8), "test_idx__npy": np.arange(8, N)},
         {"train_mask__npy": np.arange(N) < 8, "test_mask__npy": np.arange(N) >= 8},
+        {"train_mask__txt": "1\n" * 8 + "0\n" * 4, "test_mask__txt": "0\n" * 8 + "1\n" * 4},
+        {"nodes__csv": NODES.assign(subset=["Train"] * 8 + ["Test"] * 4)},
+        {"train__txt": "0 1 2 3 4 5 6 7", "test__txt": NODES[["id"]][8:]},
         {"split__json": {"train": [*range(8)], "test": [*range(8, N)]}},
         {"split__csv": NODES[["id"]].assign(set=["train"] * 8 + ["test"] * 4)},
         {"nodes__csv": None, "train__csv": NODES[:8], "test__csv": NODES[8:]},
