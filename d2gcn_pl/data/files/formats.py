@@ -84,12 +84,13 @@ def read_parts(path: Path, options: FileOptions, reading: Reading) -> Parts:
 
 
 def _may_be_notes(path: Path) -> bool:
-    """Whether a file that is no table may be notes or settings. Rows of numbers are data."""
+    """Whether a file that is no table may be notes or settings. Even rows of numbers are data."""
     if suffix(path) not in LOOSE_TEXT or not path.is_file():
         return suffix(path) in JSON
     with suppress(InputError), _reading(path), open_bytes(path) as stream:
-        start = stream.read(2**16)
-        return start.count(b"\n") < 5 or 3 * len(re.findall(rb"\d", start)) < len(start)
+        rows = (start := stream.read(2**16)).splitlines()[1:-1]
+        is_even = len(rows) > 3 and len({len(row.split()) for row in rows}) == 1
+        return not is_even or 3 * len(re.findall(rb"\d", start)) < len(start)
     return True
 
 
