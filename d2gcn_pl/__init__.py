@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from d2gcn_pl.negatives import draw_negatives
     from d2gcn_pl.nn import D2GCN, D2GCNConv
     from d2gcn_pl.runs.fit import fit
+    from d2gcn_pl.search.tuning.job import tune
     from d2gcn_pl.settings import ModelSettings
     from d2gcn_pl.training.module import D2GCNModule
 
@@ -30,6 +31,7 @@ __all__ = [
     "load",
     "mad",
     "suggest",
+    "tune",
 ]
 
 _HOMES = {
@@ -44,6 +46,7 @@ _HOMES = {
     "load": "inference.model",
     "mad": "inference.smoothness",
     "suggest": "inference.suggest.table",
+    "tune": "search.tuning.job",
 }
 
 

@@ -2,7 +2,7 @@
 
 import d2gcn_pl
 from d2gcn_pl.runs.config import RunConfig
-from d2gcn_pl.search.combine import combined_run
+from d2gcn_pl.search.combine import CombinedRun
 
 QUIET = {
     "trainer.accelerator": "cpu",
@@ -27,5 +27,5 @@ def ensemble_of(graph, folder, settings=(), members=MEMBERS):
     ]
     whole = shared | {"data.graph": graph, "trainer.default_root_dir": folder}
     weights = {each.folder / "checkpoints/best.ckpt": 1 / len(models) for each in models}
-    run = combined_run(RunConfig.from_settings(whole), weights)
+    run = CombinedRun(RunConfig.from_settings(whole), weights)
     return run.model(run.finish()), models

@@ -12,6 +12,7 @@ from d2gcn_pl.errors import InputError
 
 COMMANDS = {
     "fit": ("fit", "train, or resume a run; then test the best epoch"),
+    "tune": ("tune", "search for the best model within a time limit, and report on it"),
     "validate": ("evaluate", "score a checkpoint on the validation nodes"),
     "test": ("evaluate", "score a checkpoint on the test nodes"),
     "predict": ("predict", "write a checkpoint's prediction for every node"),

@@ -2,11 +2,9 @@
 
 import argparse
 import os
-import signal
 import sys
 from contextlib import closing
 from pathlib import Path
-from types import FrameType
 
 import torch
 from tqdm import tqdm
@@ -21,10 +19,8 @@ from d2gcn_pl.search.grid import Sweep
 from d2gcn_pl.search.report import write_report
 from d2gcn_pl.search.shards import own_shard
 from d2gcn_pl.search.trials import Plan, plan
-from d2gcn_pl.search.workers import run_trials
+from d2gcn_pl.search.workers import default_workers, run_trials, stopping_on_sigterm
 from d2gcn_pl.training.checkpoints import Stopped
-
-_MOST_DEFAULT_WORKERS = 8  # each holds its own libraries and graph
 
 
 def main(name: str, args: list[str]) -> int:
@@ -38,14 +34,12 @@ def main(name: str, args: list[str]) -> int:
         raise InputError("Two sweeps have one file name, which their reports take; rename one.")
     fingerprints: dict[str, int] = {}
     plans = [plan(sweep, output, fingerprints) for sweep in sweeps]
-    handler = signal.signal(signal.SIGTERM, _stop)
     try:
-        failures = 0 if options.report_only else _train(sweeps, plans, shard, options.workers)
+        with stopping_on_sigterm():
+            failures = 0 if options.report_only else _train(sweeps, plans, shard, options.workers)
     except Stopped as stop:
         print(f"Stopped by {stop.signal.name}; run the same command to resume.", file=sys.stderr)
         return 128 + stop.signal
-    finally:
-        signal.signal(signal.SIGTERM, handler)
     with locked(output / ".report.lock", FOREVER):  # so the last shard to finish writes last
         for sweep, trials in zip(sweeps, plans, strict=True):
             print(write_report(sweep, trials, output))
@@ -55,12 +49,6 @@ def main(name: str, args: list[str]) -> int:
             f"{failures} of the trials failed; run the same command to try them again."
         )
     return 0
-
-
-def _stop(number: int, frame: FrameType | None) -> None:
-    """Unwind, so that the workers are stopped and waited for."""
-    signal.signal(number, signal.SIG_IGN)  # a second signal must not cut that short
-    raise Stopped(number)
 
 
 def _parser(name: str) -> argparse.ArgumentParser:
@@ -86,7 +74,7 @@ def _parser(name: str) -> argparse.ArgumentParser:
     parser.add_argument(
         "--workers",
         type=int,
-        default=1 if torch.cuda.is_available() else min(threads_for_rank(1), _MOST_DEFAULT_WORKERS),
+        default=1 if torch.cuda.is_available() else default_workers(),
         help="trials that run at once (default: %(default)s)",
     )
     parser.add_argument(

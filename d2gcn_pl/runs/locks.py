@@ -44,3 +44,12 @@ def locked(path: Path, wait: float = 0) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    """Whether some process, which may be this one, holds the lock file ``path``."""
+    try:
+        with locked(path):
+            return False
+    except FolderInUse:
+        return True

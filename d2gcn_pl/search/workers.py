@@ -11,15 +11,18 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Generator
-from contextlib import redirect_stderr, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, redirect_stderr, suppress
 from multiprocessing.connection import Connection, wait
+from types import FrameType, ModuleType
+from typing import Any
 
 import torch
 
 from d2gcn_pl import startup
 from d2gcn_pl.atomic import write_text
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.runs.cluster import threads_for_rank
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.fit import Run
 from d2gcn_pl.runs.folder import RunFolder
@@ -29,6 +32,27 @@ from d2gcn_pl.search.trials import Trial
 from d2gcn_pl.training.checkpoints import Stopped
 
 _SECONDS_TO_SAVE = 5  # that a worker gets once its sweep has died
+_MOST_DEFAULT_WORKERS = 8  # each holds its own libraries and graph
+
+
+def default_workers() -> int:
+    """How many trials share the CPUs."""
+    return min(threads_for_rank(1), _MOST_DEFAULT_WORKERS)
+
+
+@contextmanager
+def stopping_on_sigterm() -> Iterator[None]:
+    """Within the block, SIGTERM unwinds, so that the workers are stopped and waited for."""
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a second signal must not cut that short
+        raise Stopped(number)
+
+    handler = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def run_trials(
@@ -41,17 +65,16 @@ def run_trials(
     """
     waiting = deque(trials)
     postponed: set[Trial] = set()
-    busy: dict[Connection, tuple[_Worker, Trial]] = {}
-    idle: list[_Worker] = []
+    busy: dict[Connection, tuple[Worker, Trial]] = {}
+    idle: list[Worker] = []
     try:
         while waiting or busy:
             while waiting and len(busy) < workers:
                 is_first = len(waiting) == len(trials) and not postponed
-                worker = idle.pop() if idle else _Worker(threads, is_first)
+                worker = idle.pop() if idle else Worker(threads, is_first)
                 trial = waiting.popleft()
                 busy[worker.pipe] = worker, trial
-                with suppress(ConnectionError):  # reading will find that it has died
-                    worker.pipe.send((trial, FOREVER if trial in postponed else 0))
+                worker.send(_attempt_alone, trial, FOREVER if trial in postponed else 0)
             pipe = wait(list(busy))[0]
             assert isinstance(pipe, Connection)
             worker, trial = busy.pop(pipe)
@@ -75,14 +98,24 @@ def run_trials(
             worker.close()
 
 
-class _Worker:
+class Worker:
+    """A process that calls each function that it is sent, and returns the result on ``pipe``."""
+
     def __init__(self, threads: int, is_first: bool) -> None:
         context = multiprocessing.get_context("spawn")  # neither CUDA nor OpenMP survives a fork
         self.pipe, theirs = context.Pipe()
         task = __name__, _serve.__name__, theirs, threads, is_first
         self.process = context.Process(target=startup.call, args=task)
-        self.process.start()
+        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:  # without the user's script, which the new process would run again
+            self.process.start()
+        finally:
+            sys.modules["__main__"] = script
         theirs.close()
+
+    def send(self, function: Callable[..., Any], *args: Any) -> None:
+        with suppress(ConnectionError):  # reading will find that it has died
+            self.pipe.send((function, args))
 
     def close(self) -> int | None:
         """Wait for the process to end, and return its exit status."""
@@ -101,12 +134,13 @@ def _serve(pipe: Connection, threads: int, is_first: bool) -> None:
     said: set[str] = set()  # every trial has the same notes on its graph, which are shown once
     with suppress(EOFError, ConnectionError, KeyboardInterrupt, Stopped):
         while True:
+            function, args = pipe.recv()
             with redirect_stderr(io.StringIO()) as notes:
-                problem = _attempt_alone(*pipe.recv())
+                result = function(*args)
             if notes.getvalue() not in said:
                 said.add(notes.getvalue())
                 print(notes.getvalue(), end="", file=sys.stderr, flush=True)
-            pipe.send(problem)
+            pipe.send(result)
             gc.collect()  # a trainer is a cycle, which holds the graph
 
 

@@ -1,0 +1,55 @@
+"""The schedule, against a simulated clock."""
+
+import random
+from dataclasses import replace
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from d2gcn_pl.search.tuning.journal import Entry
+from d2gcn_pl.search.tuning.problem import Problem
+from d2gcn_pl.search.tuning.recipes import RIVALS, Recipe
+from d2gcn_pl.search.tuning.schedule import Budget, next_step
+
+
+def simulate(seconds, cost, nodes=500, seed=0, fails=()):
+    """The trials of one worker. Each recipe needs up to ``cost`` seconds."""
+    recipes = [Recipe(name, {"stack": "residual"}) for name in "abc"]
+    problem = Problem(Path(), {"seed_everything": 0}, 0, "acc", nodes, Recipe("fit"), recipes)
+    entries, left, draw = [], seconds, random.Random(seed)
+    while step := next_step(problem, entries, Budget(seconds, left, 1)):
+        recipe = replace(step.recipe, name=f"v{len(entries)}") if step.base else step.recipe
+        needs = cost * random.Random(recipe.name.partition(",")[0]).uniform(0.2, 1)
+        entry = Entry(len(entries), recipe, step.seed, step.role, score=draw.random())
+        entry.status = "out of time" if needs > step.seconds else "finished"
+        entry.status = "failed" if recipe.name in fails else entry.status
+        entry.seconds, entry.resolved = min(needs, step.seconds), {"stack": "mlp"} | recipe.model
+        entries.append(entry)
+        left -= entry.seconds
+    return entries
+
+
+@given(st.floats(30, 3600), st.floats(1, 5000), st.integers(0, 99))
+def test_the_rivals_and_a_control_always_run_and_the_time_is_kept(seconds, cost, seed):
+    entries = simulate(seconds, cost, seed=seed)
+    assert [each.recipe for each in entries[1:6]] == list(RIVALS)
+    assert sum(each.seconds for each in entries) <= seconds + 1
+    runs = [(each.recipe.name, each.seed) for each in entries]
+    assert len(set(runs)) == len(runs)
+    controls = [each for each in entries if each.role == "control"]
+    assert controls
+    for each in controls:
+        assert not each.recipe.negatives
+        assert (each.recipe.name.removesuffix(", without negatives"), each.seed) in runs
+
+
+def test_the_number_of_validation_nodes_limits_the_variations():
+    for nodes, expected in {99: 0, 150: 15}.items():
+        roles = [each.role for each in simulate(1000, 1, nodes)]
+        assert (roles.count("variation"), roles.count("recipe")) == (expected, 3)
+        assert "repeat" in roles
+
+
+def test_a_failing_recipe_is_tried_twice():
+    assert [each.recipe.name for each in simulate(1000, 1, 50, fails=["b"])].count("b") == 2
