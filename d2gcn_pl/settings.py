@@ -80,7 +80,8 @@ class ModelSettings:
             is relational.
         dropout: The dropout rate on hidden states. The default is 0.2 for D2GCN, and otherwise 0.5.
         input_dropout: The dropout rate on the features. The default is 0.1 under 256 features;
-            otherwise 0.5, or 0.7 with the consistency loss. With model.network it is 0.
+            otherwise 0.5, or 0.7 with the consistency loss. In a relational stack it is 0 under
+            100 features, and 0.2 under 256. With model.network it is 0.
         omega: The weight of the negatives' messages, or its starting value.
         learn_omega: Whether each layer learns its own omega.
         shared_weights: Whether negatives go through the same weights as neighbours.

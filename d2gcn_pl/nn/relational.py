@@ -16,6 +16,7 @@ from d2gcn_pl.nn.runner import BlockRunner, last
 from d2gcn_pl.nn.sparse import Rows, as_rows, linear
 
 _TYPICAL_LOG_DEGREE = 2.0
+_FEW_FEATURES = 100  # of which none can be spared for dropout
 _MOST_KEPT = 2**25  # the largest hidden state whose layers are not computed again for backward
 
 
@@ -146,7 +147,7 @@ class Relational(LayeredNetwork):
         return state * self.num_layers * (2 if state > _MOST_KEPT else 3)
 
     def auto_input_dropout(self, features: int, consistency: bool) -> float:
-        return 0.0 if features < MANY_FEATURES else 0.5
+        return 0.0 if features < _FEW_FEATURES else 0.2 if features < MANY_FEATURES else 0.5
 
     def auto_layer_decay(
         self, features: int, labels: int, informative: int, weight_decay: float
