@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,10 +32,12 @@ from d2gcn_pl.tasks.fitted import Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
     from d2gcn_pl.inference.explain.replay import Subject
+    from d2gcn_pl.inference.serving.server import Server
+    from d2gcn_pl.inference.table import PredictionTable
 
-_MIXED = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 _TRUE = {"64-true": torch.float64, "bf16-true": torch.bfloat16, "16-true": torch.float16}
 
 
@@ -81,27 +84,47 @@ class Model:
         Args:
             graph: anything that :func:`~d2gcn_pl.fit` takes. The default is the model's own graph.
             nodes: the ids of the nodes to return, in that order. The default is all. Ids are text,
-                so ``7`` and ``"7"`` are the same node.
+                so ``7`` and ``"7"`` are the same node. Only what they reach is computed.
             top: return only this many nodes, the riskiest first.
             rank_by: the column that ``top`` sorts by, such as ``p_<class>`` or ``disagreement``.
                 The default is the probability of the rarer of two classes, or the predicted number.
             coverage: add a set of labels, or an interval, that holds the truth with this
                 probability.
         """
-        import pyarrow as pa  # which training need not load
+        _, chunks = self._predictions(graph, nodes, top, rank_by, coverage)
+        return _frame(chunks)
 
+    def predict_new(
+        self,
+        nodes: "pd.DataFrame",
+        edges: "pd.DataFrame | None" = None,
+        *,
+        coverage: float | None = None,
+    ) -> "pd.DataFrame":
+        """A row for each new node, as :meth:`predict` would give on the joined graph.
+
+        The nodes join the model's graph for this call only. Any number of threads may call this.
+
+        Args:
+            nodes: a row for each new node, with its id and the columns that the model was trained
+                on. A label is never an input here.
+            edges: their edges, with the columns that the graph's have. Each joins a new node to an
+                old one or to another new one.
+            coverage: as for :meth:`predict`.
+        """
+        from d2gcn_pl.data.additions.frames import read_addition
         from d2gcn_pl.inference.table import PredictionTable
 
-        predictor, batches = self._predictor, self._batches(graph)
-        read, device = batches.graph, batches.ranks.device
-        table = PredictionTable(
-            read, predictor.task, self._provenance, nodes, top, rank_by, coverage
-        )
-        mixed = _MIXED.get(self._precision)
-        with predictor.evaluating(), torch.autocast(device.type, mixed, mixed is not None):
-            predictor.require_means(batches, self._provenance)
-            found = predictor.predict(batches.for_evaluation(torch.arange(read.num_nodes)))
-        return pa.concat_tables(table.chunks(found["outputs"])).to_pandas()
+        server, options = self._server, Source.from_settings(self._data).files
+        addition = read_addition(server.graph, nodes, edges, options)
+        task, targets, rows = self._predictor.task, addition.nodes.target_nodes, addition.order
+        table = PredictionTable(addition.nodes, task, self._provenance, coverage=coverage)
+        table.rows = rows if targets is None else rows[targets.numpy()[rows]]
+        return _frame(table.chunks(server.outputs_of_new(addition)))
+
+    def warm_up(self) -> None:
+        """Make the passes over the model's graph that would otherwise delay some later call."""
+        self._server.warm_up()
 
     def explain(
         self,
@@ -159,6 +182,39 @@ class Model:
             self._predictor.require_means(batches, self._provenance)
             yield Subject(self._predictor, batches, self._provenance)
 
+    def _predictions(
+        self,
+        graph: Any,
+        nodes: Iterable[Any] | None,
+        top: int | None,
+        rank_by: str | None,
+        coverage: float | None,
+        with_embeddings: bool = False,
+    ) -> tuple["PredictionTable", Iterator["pa.Table"]]:
+        from d2gcn_pl.inference.table import PredictionTable
+
+        server, task = self._server if graph is None else self._serve(graph), self._predictor.task
+        table = PredictionTable(server.graph, task, self._provenance, nodes, top, rank_by, coverage)
+        if nodes is not None and not with_embeddings:
+            return table, table.chunks(server.outputs(table.rows), only_rows=True)
+        found = server.everything()
+        return table, table.chunks(
+            found["outputs"], found["embeddings"] if with_embeddings else None
+        )
+
+    @cached_property
+    def _server(self) -> "Server":
+        return self._serve(None)
+
+    def _serve(self, graph: Any) -> "Server":
+        from d2gcn_pl.inference.serving.server import Server  # training need not load pyarrow
+
+        return Server(self._predictor, self._provenance, self._batches(graph), self._precision)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy keeps no passes over the graph."""
+        return {name: value for name, value in vars(self).items() if name != "_server"}
+
     def _batches(self, graph: Any) -> Batches:
         data, known, read = self._data, self._provenance, self._read(graph)
         check_graph(read, self.settings, self.task, known, uses_labels=False)
@@ -180,6 +236,12 @@ class Model:
             return self._graph
         source = Source.from_settings({**self._data, "graph": own_graph(self._data, "graph=")})
         return load_graph(source, schema, needs_edges)
+
+
+def _frame(chunks: Iterable["pa.Table"]) -> "pd.DataFrame":
+    import pyarrow as pa
+
+    return pa.concat_tables(chunks).to_pandas(use_threads=False)
 
 
 def load(path: str | Path, network: Any = None, negatives: Any = None) -> Model:

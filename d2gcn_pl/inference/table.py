@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from d2gcn_pl.data.lookup import find_nodes, ids_of
 from d2gcn_pl.errors import InputError, require_range
-from d2gcn_pl.graph import SPLITS, Graph, has_label
+from d2gcn_pl.graph import SPLITS, Graph, Split, has_label
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.tasks import Task
 
@@ -46,16 +46,15 @@ class PredictionTable:
     def __post_init__(self) -> None:
         graph, self._names = self.graph, self.provenance.class_names
         self._limit = None if self.coverage is None else self.task.conformal_limit(self.coverage)
-        self._splits = np.full(graph.num_nodes, -1, np.int8)
+        self._splits: dict[Split, Tensor] = {}
         if graph.has_own_split or self.provenance.is_of(graph):  # or it was drawn just now
-            splits = self.provenance.with_own_split(graph).splits
-            for number, name in enumerate(SPLITS):
-                self._splits[splits[name].numpy()] = number
-        self.rows = np.arange(graph.num_nodes)
-        if graph.target_nodes is not None:
-            self.rows = self.rows[graph.target_nodes.numpy()]
+            self._splits = self.provenance.with_own_split(graph).splits
         if self.nodes is not None:
             self.rows = self._find(self.nodes)
+        elif graph.target_nodes is not None:
+            self.rows = np.flatnonzero(graph.target_nodes.numpy())
+        else:
+            self.rows = np.arange(graph.num_nodes)
         if self.top is not None:
             require_range("top", self.top, 1)
             self.rank_by = self._checked(self.rank_by or self.task.risk_column(self._names))
@@ -65,24 +64,32 @@ class PredictionTable:
     def __len__(self) -> int:
         return min(len(self.rows), self.top or len(self.rows))
 
-    def chunks(self, outputs: Tensor, embeddings: Tensor | None = None) -> Iterator[pa.Table]:
-        """The table, a part at a time, from the network's outputs for all of the graph's nodes."""
-        rows, width = self.rows, outputs.shape[1]
+    def chunks(
+        self, outputs: Tensor, embeddings: Tensor | None = None, only_rows: bool = False
+    ) -> Iterator[pa.Table]:
+        """The table, a part at a time, from the outputs for all nodes, or for ``only_rows``."""
+
+        def table(part: np.ndarray, embeddings: Tensor | None) -> pa.Table:
+            at = part if only_rows else self.rows[part]
+            own = None if embeddings is None else embeddings[at]
+            return self._table(self.rows[part], outputs[at], own)
+
+        order, width = np.arange(len(self.rows)), outputs.shape[1]
         if self.top is not None:
-            parts = (self._table(part, outputs[part], None) for part in _split(rows, width))
+            parts = (table(part, None) for part in _split(order, width))
             keys = np.concatenate([part[self.rank_by].to_numpy() for part in parts])
-            rows = rows[np.argsort(-keys, kind="stable")[: self.top]]  # blanks come last
-        for part in _split(rows, width + (0 if embeddings is None else embeddings.shape[1])):
-            yield self._table(part, outputs[part], None if embeddings is None else embeddings[part])
+            order = np.argsort(-keys, kind="stable")[: self.top]  # blanks come last
+        for part in _split(order, width + (0 if embeddings is None else embeddings.shape[1])):
+            yield table(part, embeddings)
 
     def _table(self, rows: np.ndarray, outputs: Tensor, embeddings: Tensor | None) -> pa.Table:
         task, names = self.task, self._names
-        columns = {"id": self._ids(rows)} | _arrays(task.columns(outputs, names))
+        columns = {"id": ids_of(self.graph, rows)} | _arrays(task.columns(outputs, names))
         if not task.has_labels:
             return pa.table(columns)
         if embeddings is not None:
             columns |= {f"embedding_{i}": each for i, each in enumerate(embeddings.numpy().T)}
-        columns["split"] = pa.array([*SPLITS, None]).take(self._splits[rows] % (len(SPLITS) + 1))
+        columns["split"] = pa.array([*SPLITS, None]).take(self._split_numbers(rows))
         columns |= self._known(rows, outputs)
         if self._limit is not None:
             columns |= _arrays(task.covering(outputs, names, self._limit))
@@ -102,22 +109,25 @@ class PredictionTable:
         columns = _arrays({"known_label": found[0], "disagreement": found[1].float().numpy()})
         return {name: column.take(places) for name, column in columns.items()}
 
-    def _ids(self, rows: np.ndarray) -> pa.Array:
-        ids = rows if self.graph.ids is None else self.graph.ids.take(rows)
-        return (pa.array(ids) if isinstance(ids, np.ndarray) else ids).cast(pa.string())
+    def _split_numbers(self, rows: np.ndarray) -> np.ndarray:
+        numbers = np.full(len(rows), len(SPLITS))
+        for name, nodes in self._splits.items():
+            first, last = (nodes.numpy().searchsorted(rows, side) for side in ("left", "right"))
+            numbers[last > first] = SPLITS.index(name)
+        return numbers
 
     def _find(self, nodes: Iterable[Any]) -> np.ndarray:
         listed = nodes.tolist() if hasattr(nodes, "tolist") else nodes
         ids = [str(listed)] if isinstance(listed, str | int) else [str(node) for node in listed]
-        places = pc.index_in(pa.array(ids, pa.string()), self._ids(self.rows))
-        if places.null_count:
+        rows, targets = find_nodes(self.graph, pa.array(ids, pa.string())), self.graph.target_nodes
+        if (unknown := rows < 0 if targets is None else (rows < 0) | ~targets.numpy()[rows]).any():
             kind = "" if self.graph.target_nodes is None else " of a type with labels and"
             raise InputError(
                 f"The graph has no node{kind} with the id "
-                f"{ids[pc.index(places.is_null(), True).as_py()]!r} ({places.null_count:,} of the "
+                f"{ids[unknown.argmax()]!r} ({unknown.sum():,} of the "
                 "ids are unknown); correct it, or give the graph that has the node."
             )
-        return self.rows[places.to_numpy()]
+        return rows
 
     def _checked(self, column: str | None) -> str:
         empty = self._table(self.rows[:0], torch.empty(0, len(self._names)), None)

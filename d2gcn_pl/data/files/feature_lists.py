@@ -1,6 +1,7 @@
 """Reading binary features from JSON, where each node lists the indices of those that are 1."""
 
 import json
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -33,17 +34,23 @@ def read_feature_lists(name: str, text: str) -> Matrix:
                     f"{name}, node {node!r}: {index!r:.40} is not a feature index; give each node "
                     f"a list of whole numbers from 0 to {MAX_FEATURES - 1:,}."
                 )
-    columns = np.fromiter(chain.from_iterable(lists), np.int64)
-    starts = np.cumsum([0, *map(len, lists)])
-    shape = len(lists), columns.max(initial=0) + 1
-    values = sp.csr_array((np.ones(len(columns), bool), columns, starts), shape)
-    values.sum_duplicates()
-    if len(set(map(len, lists))) == 1 and values.nnz < 0.75 * len(columns):
+    values = indices_as_rows(lists)
+    if len(set(map(len, lists))) == 1 and values.nnz < 0.75 * sum(map(len, lists)):
         raise InputError(
             f"{name} seems to hold vectors of values, as its lists are all one length and full of "
             "repeats; list the indices of each node's features, or save the vectors as .npy."
         )
     return Matrix(name, values, named, open_width=True)
+
+
+def indices_as_rows(lists: Sequence[Any]) -> sp.csr_array:
+    """A row for each list, which is true at its indices."""
+    columns = np.fromiter(chain.from_iterable(lists), np.int64)
+    starts = np.cumsum([0, *map(len, lists)])
+    shape = len(lists), columns.max(initial=0) + 1
+    values = sp.csr_array((np.ones(len(columns), bool), columns, starts), shape)
+    values.sum_duplicates()
+    return values
 
 
 def _are_vectors(lists: tuple[Any, ...]) -> bool:

@@ -1,0 +1,1 @@
+"""Predicting a few nodes, old or new, from only what they reach."""
