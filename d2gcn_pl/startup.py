@@ -37,6 +37,11 @@ def call(module: str, function: str, *args: Any) -> Any:
     return getattr(sys.modules[module], function)(*args)
 
 
+def drop_output(stream: Any) -> None:
+    """Discard what a file has yet to write, so that Python does not try again as it ends."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def exit_now(status: int) -> NoReturn:
     """End the process with its files flushed, but without running any exit handler."""
     try:
@@ -53,6 +58,8 @@ def _end_quietly() -> None:
                 thing.flush()
             except ValueError:
                 pass  # it is closed
+            except BrokenPipeError:  # its reader has seen enough, as head does
+                drop_output(thing)
             except OSError as error:
                 print(f"error: Cannot write {thing.name}: {error.strerror}.", file=sys.stderr)
     if "triton" in sys.modules:  # and Triton would list its own objects as leaks

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import yaml
-
 from d2gcn_pl.cli.arguments import command_parser
+from d2gcn_pl.cli.quick import parse_ids
 from d2gcn_pl.cli.suggest import with_checkpoint
 from d2gcn_pl.data.reasons import check_picture, check_table, write_reasons
 from d2gcn_pl.errors import InputError
@@ -41,7 +40,7 @@ def main(name: str, args: list[str]) -> None:
     if config.ckpt_path is None:
         raise InputError("explain needs a model; give --ckpt_path RUN/checkpoints/best.ckpt.")
     check_table(output)
-    nodes = None if given.nodes is None else _ids(given.nodes)
+    nodes = None if given.nodes is None else parse_ids(given.nodes)
     picture = Path(given.picture or output.with_suffix(".png")).expanduser()
     if nodes is not None:
         check_picture(picture)
@@ -60,18 +59,3 @@ def main(name: str, args: list[str]) -> None:
         done = f"Wrote the reasons to {output}, and drew {drawn} in {picture}."
     write_reasons(output, table)
     print(*model._graph.notes, done, sep="\n")
-
-
-def _ids(text: str) -> list[str]:
-    """Every id stays text, so that 007 is not 7."""
-    try:
-        ids = yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError:
-        ids = None
-    ids = [ids] if isinstance(ids, str) else ids
-    if not ids or not isinstance(ids, list) or not all(isinstance(each, str) for each in ids):
-        raise InputError(
-            f"--nodes is {text!r}; give ids as '[id, ...]', with double quotes around any id that "
-            "has punctuation."
-        )
-    return ids

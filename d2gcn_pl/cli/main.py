@@ -15,7 +15,7 @@ COMMANDS = {
     "tune": ("tune", "search for the best model within a time limit, and report on it"),
     "validate": ("evaluate", "score a checkpoint on the validation nodes"),
     "test": ("evaluate", "score a checkpoint on the test nodes"),
-    "predict": ("predict", "write a checkpoint's prediction for every node"),
+    "predict": ("predict", "write a checkpoint's prediction for every node, or for some"),
     "explain": ("explain", "write the reasons for nodes' predictions, or rank the columns"),
     "suggest": ("suggest", "write the nodes that are most worth labelling next"),
     "inspect": ("inspect", "describe a graph, and the memory that training needs"),
@@ -30,6 +30,14 @@ def _is_lightnings_refusal(error: Exception) -> bool:
     """Lightning checks many trainer settings late, and raises a built-in error with a message."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return "pytorch_lightning" in Path(frame.filename).parts and str(frame.line).startswith("raise")
+
+
+def _is_closed_output(error: Exception) -> bool:
+    """Whether a command printed its result to a reader that had seen enough, as ``head`` does."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        isinstance(error, BrokenPipeError) and Path(frame.filename).parent == Path(__file__).parent
+    )
 
 
 def _has_other_ranks() -> bool:
@@ -70,6 +78,9 @@ def main(argv: list[str] | None = None) -> int:
             print(error.code, file=sys.stderr)
         status = error.code if isinstance(error.code, int) and error.code else 1
     except Exception as error:
+        if _is_closed_output(error):
+            startup.drop_output(sys.stdout)
+            return 0
         _report(error)
         status = 1
     if _has_other_ranks():

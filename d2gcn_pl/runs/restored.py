@@ -81,6 +81,7 @@ class Restored:
         top: int | None = None,
         rank_by: str | None = None,
         coverage: float | None = None,
+        nodes: list[str] | None = None,
     ) -> PredictionTable:
         """Write the predictions, and return what describes them."""
         check_output(output)
@@ -90,7 +91,7 @@ class Restored:
         assert module.provenance is not None
         task = TASKS[module.state.task](module.settings, module.fitted)
         table = PredictionTable(
-            self.data.graph, task, module.provenance, None, top, rank_by, coverage
+            self.data.graph, task, module.provenance, nodes, top, rank_by, coverage
         )
         results = self.trainer.predict(module, datamodule=self.data)
         (own,), ranks = cast(list[dict[str, torch.Tensor]], results), self.data.ranks

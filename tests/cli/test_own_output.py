@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from pytorch_lightning import Trainer
 
 from d2gcn_pl.cli.main import main
+from d2gcn_pl.inference.predictor import Predictor
 
 NODES = pd.DataFrame({"id": range(40), "label": ["=a", "b"] * 20, "size": np.arange(40.0)})
 CHECKS = ["split", "known_label", "disagreement"]
@@ -66,7 +66,7 @@ def test_a_users_table_is_kept_and_nothing_is_computed(cli, trained, monkeypatch
     else:
         table.to_parquet(name, index=False)
     before = Path(name).read_bytes()
-    monkeypatch.setattr(Trainer, "predict", lambda *_, **__: pytest.fail("It predicted."))
+    monkeypatch.setattr(Predictor, "predict", lambda *_, **__: pytest.fail("It predicted."))
     assert "not an unchanged file of predictions" in predict(cli, trained, name, fails=True)
     assert Path(name).read_bytes() == before
 
