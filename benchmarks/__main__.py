@@ -34,6 +34,7 @@ PARTS = {
     "convert": "reading:small_files",
     "commands": "commands:every_command",
     "startup": "commands:start_up",
+    "serving": "serving:new_nodes",
     "growth": "growth:every_feature",
 }
 GPU_PARTS = {
@@ -50,6 +51,7 @@ LARGE_PARTS = {
     "labelling": "labelling:accuracy",
     "planted_causes": "reasons:planted",
     "removed_reasons": "reasons:removal",
+    "calibration": "calibration:on_random_splits",
     "large_minibatch": "minibatch:large_epoch",
     "large_loader": "minibatch:against_pyg",
     "large_ranks": "minibatch:ranks",

@@ -130,6 +130,21 @@ TARGETS = [
         ("≤", 3, "×"),
         "algorithm1",
     ),
+    Target(
+        "Scoring ten new nodes on a million-node graph: the median",
+        "",
+        ("<", 25, " ms"),
+        "serving",
+        "median (ms)",
+        where={"graph": ("generated",)},
+    ),
+    Target(
+        "Scoring ten new nodes on a million-node graph",
+        "PyG's `k_hop_subgraph` and `GCN`",
+        ("≥", 10, "×"),
+        "serving",
+        where={"graph": ("generated",)},
+    ),
     Target("The top-level `--help`", "", ("<", 0.3, " s"), "startup", "`--help` (s)"),
     Target("First-run compilation", "", ("<", 30, " s"), "startup", "compilation (s)"),
     Target(
