@@ -201,7 +201,7 @@ def _check_overlap(
             f"{edges.name} counts the nodes from 1, but {labels.name} seems to count from 0; make "
             f"them agree or, if node 0 just has no edges, set {flag('unlisted_ids')} to add."
         )
-    if len(edges) and max(share(ids, reached), share(reached, ids)) < 0.5:
+    if len(edges) and len(labels) and max(share(ids, reached), share(reached, ids)) < 0.5:
         problem = f"is in no edge of {edges.name}, nor are most others; spell ids alike in both"
         labels.refuse(id_name, alone, problem)
 

@@ -1,5 +1,6 @@
 """A table's column as the encoders read it, and the guess at what its cells hold."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -80,11 +81,14 @@ def _guess_type(cells: Cells, name: str) -> str:
         matches = pc.match_substring_regex(distinct, pattern).to_numpy(zero_copy_only=False)
         return max(matches.mean(), np.average(matches, weights=counts))
 
+    is_code = share(r"^0\d+$") > 0  # a leading zero marks a code, such as a postcode
+    with suppress(pa.ArrowInvalid):  # plain numbers need none of the slower patterns
+        if not is_code and pc.all(pc.is_finite(distinct.cast(pa.float64()))).as_py():
+            return "numbers"
     if share(_DATE) > 0.5:
         return "dates"
     if listed := _guess_lists(pa.chunked_array([evenly_spaced(distinct, _LISTS_SAMPLE)])):
         return listed
-    is_code = share(r"^0\d+$") > 0  # a leading zero marks a code, such as a postcode
     return "numbers" if share(f"{NUMERIC}|{TRUTH}") > 0.5 and not is_code else "text"
 
 

@@ -1,6 +1,7 @@
 """Finding the user's ids, and mapping them to node numbers."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -155,7 +156,7 @@ def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -
         distinct = pa.chunked_array([both.unique()])  # only these need to be turned into text
         numbers = positions(as_text(distinct), ids)[positions(both, distinct)]
     else:
-        numbers = positions(evidence.joined([edges.text(end) for end in ends]), ids)
+        numbers = _look_up(evidence.joined([edges.text(end) for end in ends]), ids)
     numbers = numbers.reshape(2, len(edges))
     for row, end in zip(numbers, ends, strict=True):
         if (unknown := row < 0).any():
@@ -167,6 +168,18 @@ def number_ends(edges: Table, ends: list[str], ids: pa.Array, nodes_name: str) -
                 )
             edges.refuse(end, unknown, unlisted(nodes_name, "edges"))
     return numbers
+
+
+def _look_up(text: Values, ids: pa.Array) -> np.ndarray:
+    """Like :func:`positions`. If the ids count up, parsing is several times faster than hashing."""
+    with suppress(pa.ArrowInvalid):
+        if len(text) and evidence.is_counter(pa.chunked_array([ids])):
+            numbers, first = text.cast(pa.int32()).to_numpy(), int(ids[0].as_py())
+            digits = sum(np.count_nonzero(numbers >= 10**power) for power in range(1, 10))
+            is_plain = pc.sum(pc.binary_length(text)).as_py() == len(text) + digits  # unlike 007
+            if is_plain and first <= numbers.min() and numbers.max() < first + len(ids):
+                return numbers - first
+    return positions(text, ids)
 
 
 def unlisted(nodes_name: str, what: str) -> str:

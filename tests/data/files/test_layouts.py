@@ -182,6 +182,8 @@ def test_two_readings_are_asked_about(tmp_path, expected, option, case):
         ({"features__csv": FEATURES[["f"]][:5]}, "5 rows for 12 nodes"),
         ({"labels__pkl": "anything"}, "labels.pkl: it is a pickle"),
         ({"edges__csv": EDGES + 1}, "counts the nodes from 1"),
+        ({"edges__csv": "source,target\n0,1\n2,07"}, "'07' is not an id"),
+        ({"edges__csv": "source,target\n0,1\n-0,2"}, "'-0' is not an id"),
         ({"embeddings__pt": "anything"}, "PyTorch pickle.*ignore_files"),
         ({"vectors__txt": "12 2\n" + "0 0.25 0.75\n" * N}, "vectors.txt, row 1.*ignore_files"),
         ({"labels__csv": "id,kind,by\n0,a,me\n1,b,me"}, "labels.csv has the columns kind, by"),
@@ -201,6 +203,10 @@ def test_labels_may_cover_some_nodes(tmp_path):
     assert graph.y.tolist() == [0, 1, 2] * 2 + [-1] * 6
     graph = read(write(tmp_path, nodes__csv=FEATURES, labels__csv=LABELS[:6].assign(round=1.5)))
     assert (graph.y[6:].tolist(), graph.num_features) == ([-1] * 6, 1)
+
+
+def test_a_file_of_labels_may_have_no_rows_yet(tmp_path):
+    assert not read(write(tmp_path, labels__csv=LABELS[:0])).labelled.any()
 
 
 def test_a_row_for_each_label_of_a_node(tmp_path):

@@ -90,6 +90,7 @@ EDGE_WRITERS = {
     ).to_csv(path, index_label="row"),
     "edges.parquet": lambda g, path: g.edges.sample(frac=1, random_state=0).to_parquet(path),
     "edges.json": lambda g, path: g.edges.to_json(path, orient="records"),
+    "split_edges.json": lambda g, path: g.edges.to_json(path, orient="split"),
     "edges.jsonl": lambda g, path: g.edges.to_json(path, orient="records", lines=True),
     "turned_edges.csv": lambda g, path: g.edges.astype(object).T.to_csv(path),
     "edge_index.csv": lambda g, path: g.unnamed.astype(object).T.to_csv(path, index=False),
@@ -106,6 +107,7 @@ MATRIX_WRITERS = {  # which hold no ids by which to find an id column with an un
     "adjacency.npy": lambda g, path: np.save(path, g.adjacency.toarray()),
     "adjacency.npz": lambda g, path: sp.save_npz(path, g.adjacency),
     "graph.mtx": lambda g, path: scipy.io.mmwrite(path, g.adjacency),
+    "adjacency.json": lambda g, path: save_json(path, g.adjacency.toarray().tolist()),
     "named_above.csv": lambda g, path: nx.to_pandas_adjacency(g.network).to_csv(path, index=False),
     "numbered.csv": lambda g, path: pd.DataFrame(g.adjacency.toarray()).to_csv(path),
 }
