@@ -32,7 +32,7 @@ def planted(setup: Setup) -> list[Row]:
                     model = _fit(
                         folder, settings | {"trainer.max_epochs": setup.size(100, 2)}, seed
                     )
-                    shares.append(found_share(model, truth, setup.size(20, 2)))
+                    shares.append(found_share(model, truth, setup.size(15, 2)))
             row[f"{title} (%)"] = _spread(100 * np.array(shares), ".0f")
         rows.append(row)
     return rows
