@@ -50,6 +50,7 @@ LARGE_PARTS = {
     "retraining": "retraining:accuracy",
     "labelling": "labelling:accuracy",
     "planted_causes": "reasons:planted",
+    "planted_trees": "reasons:planted_for_trees",
     "removed_reasons": "reasons:removal",
     "calibration": "calibration:on_random_splits",
     "large_minibatch": "minibatch:large_epoch",

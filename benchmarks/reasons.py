@@ -19,12 +19,12 @@ _QUIET = {"trainer.logger": False, "trainer.enable_progress_bar": False}
 _REMOVED = 3
 
 
-def planted(setup: Setup) -> list[Row]:
+def planted(setup: Setup, models: dict[str, Row] = MODELS) -> list[Row]:
     """The share of the test nodes with a cause that have it among their top three reasons."""
     rows = []
     for cause in CAUSES:
         row: Row = {"cause": cause}
-        for title, settings in (MODELS | {"trees": {"model.stack": "trees"}}).items():
+        for title, settings in models.items():
             shares = []
             for seed in range(setup.size(3, 1)):
                 with tempfile.TemporaryDirectory() as folder:
@@ -36,6 +36,10 @@ def planted(setup: Setup) -> list[Row]:
             row[f"{title} (%)"] = _spread(100 * np.array(shares), ".0f")
         rows.append(row)
     return rows
+
+
+def planted_for_trees(setup: Setup) -> list[Row]:
+    return planted(setup, {"trees": {"model.stack": "trees"}})
 
 
 def plant(cause: str, folder: Path, size: int, seed: int) -> dict[str, tuple[str, str]]:

@@ -16,7 +16,7 @@ from d2gcn_pl.inference.explain.reasons import NEARBY, NEIGHBOUR, Explanation, R
 from d2gcn_pl.inference.explain.surroundings import neighbours
 
 MAX_PANELS = 20
-_MAX_BARS, _MAX_OTHER_NEIGHBOURS = 18, 24
+_MAX_BARS, _MAX_PATHS, _MAX_OTHER_NEIGHBOURS = 18, 10, 24
 _FOR, _AGAINST, _NEUTRAL = "#0072b2", "#d55e00", "#bbbbbb"
 _METADATA: dict[str, Row] = {
     "png": {"Software": PICTURE_CREATOR},
@@ -41,12 +41,12 @@ def draw(graph: Graph, explanations: list[Explanation], unit: str) -> Figure:
     panels = np.ravel(figure.subfigures(len(explanations)))  # type: ignore[arg-type]
     for panel, each in zip(panels, explanations, strict=True):
         node, label = _short(id_of(graph, each.node), 40), _short(each.label, 40)
-        panel.suptitle(f"Node {node}: {label}, {each.prediction:.4g}", fontsize=12)
+        panel.suptitle(f"Node {node}: {label} ({each.prediction:.4g})", fontsize=12)
         left, right = panel.subplots(1, 2)
-        strongest = sorted(each.reasons, key=lambda row: -abs(row["effect"]))[:_MAX_BARS]
-        shown = sorted(strongest, key=lambda row: row["rank"])
-        _draw_surroundings(left, graph, each, [row for row in shown if row["kind"] == NEIGHBOUR])
-        _draw_bars(right, shown, unit)
+        strongest = sorted(each.reasons, key=lambda row: -abs(row["effect"]))
+        others = [row for row in strongest if row["kind"] == NEIGHBOUR]
+        _draw_surroundings(left, graph, each, others[:_MAX_PATHS])
+        _draw_bars(right, sorted(strongest[:_MAX_BARS], key=lambda row: row["rank"]), unit)
     return figure
 
 
