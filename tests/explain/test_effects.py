@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from d2gcn_pl.errors import InputError
 from d2gcn_pl.inference.explain import search, surroundings
 from d2gcn_pl.inference.predictor import Predictor
 from d2gcn_pl.loading.known_labels import without
@@ -83,6 +84,13 @@ def test_the_baselines_name_only_what_they_use(fit):
     assert table.query("kind == 'neighbour'")["value"].str.startswith("labelled ").all()
     (row,) = fit(graph, {"model.stack": "majority"}).explain(["n4"]).itertuples()
     assert row.prediction > 1 / 3 and np.isnan(row.effect)
+
+
+def test_embeddings_have_nothing_to_explain(fit):
+    model = fit("synthetic", {"data.task": "embeddings", "data.synthetic.num_nodes": 90})
+    for ask in (lambda: model.explain([0]), model.rank_columns):
+        with pytest.raises(InputError, match="no labels"):
+            ask()
 
 
 @pytest.mark.parametrize("stack", ["trees", "ensemble"])
