@@ -3,6 +3,7 @@
 import math
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -23,7 +24,12 @@ _METADATA: dict[str, Row] = {
     "svg": {"Creator": PICTURE_CREATOR, "Date": None},
 }
 # An SVG's text stays text, so the viewer's fonts draw any script. A dollar sign starts no formula.
-_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False, "font.size": 9}
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+}
 
 
 @rc_context(_STYLE)
@@ -59,18 +65,19 @@ def _draw_surroundings(axes: Axes, graph: Graph, found: Explanation, reasons: li
         near = neighbours(graph.adjacency, node).numpy()
         for other in np.intersect1d(near[near > node], list(places)):
             axes.plot(*np.c_[place, places[other]], color="#dddddd", linewidth=0.7, zorder=0)
-    axes.scatter(*np.array(list(places.values())).T, 25, _NEUTRAL)
+    axes.scatter(*np.array(list(places.values())).T, s=25, c=_NEUTRAL)
     largest = max((abs(row["effect"]) for row in reasons), default=1)
     for row, path in zip(reasons, paths, strict=True):
         weight, points = abs(row["effect"]) / largest, np.array([places[node] for node in path])
         axes.plot(*points.T, color=_colour(row), linewidth=0.7 + 2 * weight, alpha=0.7, zorder=1)
-        axes.scatter(*points[-1], 50 + 250 * weight, _colour(row), zorder=2)
+        axes.scatter(*points[-1], s=50 + 250 * weight, c=_colour(row), zorder=2)
     axes.scatter(0, 0, 200, "black", zorder=3)
     box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
     for node in {node for path in [[centre], *paths] for node in path}:
         name = _short(id_of(graph, node), 18)
-        style = {"textcoords": "offset points", "ha": "center", "bbox": box}
-        axes.annotate(name, tuple(places[node]), (0, 11), **style)
+        axes.annotate(
+            name, tuple(places[node]), (0, 11), "data", "offset points", ha="center", bbox=box
+        )
     drawn = np.isin(adjacent.numpy(), list(places)).sum()
     axes.set_title(f"{drawn} of {len(adjacent):,} direct neighbours are drawn", fontsize=9)
     axes.margins(0.15)

@@ -88,7 +88,7 @@ def _effects(replay: Replay, evidence: Measure, top: int) -> dict[int, float]:
         chosen += [at for at in order[-top:] if found[at] > 0]
         return {int(gates[at]): found[at] for at in chosen}
 
-    kinds, effects = (candidates // replay.groups).clamp(max=2), {}
+    kinds, effects = (candidates // replay.groups).clamp(max=2), dict[int, float]()
     for kind in range(3):
         effects |= among(candidates[kinds == kind])
     least = _NEGLIGIBLE * max(map(abs, effects.values()), default=0)

@@ -88,12 +88,13 @@ def neighbours(adjacency: Adjacency, node: int) -> Tensor:
 def _rings(adjacency: Adjacency, seeds: Tensor, depth: int) -> tuple[list[Tensor], bool]:
     """The nodes at each distance, and whether all fitted. Those that send the most go first."""
     rings, degree = [seeds], adjacency.degree.numpy()
-    seen, weights, is_complete = seeds.numpy(), np.ones(len(seeds)), True
+    weights: np.ndarray = np.ones(len(seeds))
+    seen, is_complete = seeds.numpy(), True
     for _ in range(depth):
         matrix = neighbor_block(adjacency, rings[-1]).neighbors
         found, which = np.unique(matrix.pattern.columns.numpy(), return_inverse=True)
-        weights = np.bincount(which, matrix.values.numpy() * weights[matrix.pattern.rows().numpy()])
-        order = np.argsort(-weights, kind="stable")
+        sent = np.bincount(which, matrix.values.numpy() * weights[matrix.pattern.rows().numpy()])
+        order = np.argsort(-sent, kind="stable")
         new = order[~np.isin(found[order], seen)]
         room = MAX_EDGES - degree[seen[len(seeds) :]].sum()
         kept = new[degree[found[new]] <= room]
@@ -102,5 +103,5 @@ def _rings(adjacency: Adjacency, seeds: Tensor, depth: int) -> tuple[list[Tensor
         if not len(kept):
             break
         rings.append(torch.from_numpy(found[kept]).long())
-        seen, weights = np.r_[seen, found[kept]], weights[kept]
+        seen, weights = np.r_[seen, found[kept]], sent[kept]
     return rings, is_complete
