@@ -47,6 +47,7 @@ def test_the_planted_word_is_a_reason_and_leads_the_ranking(planted, explain):
     assert list(ranking.query("rank == 1")["reason"]) == ["note", "note: refund"]
 
 
+@pytest.mark.slow
 def test_trees_find_a_neighbour_without_a_gradient(fit, tmp_path):
     truth = plant("a neighbour", tmp_path, 400, seed=0)
     assert found_share(fit(tmp_path, {"model.stack": "trees"}), truth, 2) == 1
@@ -88,6 +89,7 @@ def test_a_picture_shows_any_id_as_it_is(planted, tmp_path):
     assert ODD_IDS["n22"] in "".join(ElementTree.parse(tmp_path / "why.svg").getroot().itertext())
 
 
+@pytest.mark.slow
 def test_reasons_in_the_graphs_folder_are_not_read_as_data(planted, explain, tmp_path):
     folder = shutil.copytree(planted[1], tmp_path / "copy")
     assert explain(f"--data.graph={folder}", "--nodes=007", f"--output={folder}/labels.csv") == 0
@@ -133,6 +135,7 @@ def test_calls_agree_across_threads_and_modes_and_leave_the_model_unchanged(plan
         model.explain(["nobody"])
 
 
+@pytest.mark.slow
 def test_the_manuals_examples_run(fit, tmp_path, monkeypatch):
     root = Path(__file__).parents[2]
     shutil.copytree(fit(root / "examples" / "shop").folder, tmp_path / "run")

@@ -60,6 +60,7 @@ def check_reasons(model, graph, node, top=1):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_every_stack(name, fit):
     graph = graph_of("classes", 90)
     table = check_reasons(fit(graph, MODELS[name]), graph, TEST_NODE)
@@ -68,6 +69,7 @@ def test_every_stack(name, fit):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_every_task_with_labels_as_inputs(kind, fit):
     graph = graph_of(kind, 120)
     model = fit(graph, {"model.stack": "relational", "model.label_inputs": True})
@@ -94,6 +96,7 @@ def test_embeddings_have_nothing_to_explain(fit):
 
 
 @pytest.mark.parametrize("stack", ["trees", "ensemble"])
+@pytest.mark.slow
 def test_with_trees_an_effect_is_the_mean_of_a_low_and_a_high_replacement(stack, fit, tmp_path):
     graph = graph_of("regression", 180)
     if stack == "trees":
@@ -125,6 +128,7 @@ def test_any_node_is_explained_without_a_pass_over_the_whole_graph(trained, node
     check_reasons(model, graph, node)
 
 
+@pytest.mark.slow
 def test_the_strongest_neighbours_are_those_of_a_full_search(trained):
     model, graph = trained
     table = model.explain([f"n{TEST_NODE}"], top=2).query("kind == 'neighbour' and effect > 0")
@@ -150,6 +154,7 @@ def test_beyond_the_limit_of_size_far_nodes_keep_their_messages(chunks, trained,
 
 
 @pytest.mark.parametrize("option", [{"data.negatives.pool": "dfs"}, {"data.per_layer": True}])
+@pytest.mark.slow
 def test_other_negatives_leave_the_prediction_exact(option, fit):
     graph = graph_of("classes", 90)
     model = fit(graph, option | {"model.stack": "plain", "model.omega": 0.5})
