@@ -214,6 +214,17 @@ def test_an_ensemble_gives_its_heaviest_neural_member_and_trees_are_refused():
         fit(graph, "other", init_from="trees")
 
 
+def test_the_task_may_change_and_the_trained_nodes_outlast_a_run_without_labels():
+    graph, unlabelled = tables(0, 120), {"data.task": "embeddings"}
+    first = fit(graph, "first", SMALL)
+    second = fit(graph, "second", unlabelled, {"model.out_channels": 5}, init_from="first")
+    third = fit(graph, "third", STILL, init_from="second")
+    assert_close(third.network.state_dict(), second.network.state_dict())
+    last = fit(graph, "last", STILL, {"data.task": "auto", "data.split.seed": 1}, init_from="third")
+    assert_close(last.network.convs.state_dict(), second.network.convs.state_dict())
+    assert split_of(last).eq("train").equals(split_of(first).eq("train"))
+
+
 def test_the_checkpoint_alone_imports_no_network(cli):
     cli("fit", *TINY, "--trainer.default_root_dir=old")
     checkpoint = torch.load("old/checkpoints/best.ckpt", weights_only=True)

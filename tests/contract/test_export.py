@@ -44,8 +44,8 @@ def check(model, graph, found):
     """A node whose own label is an input is not predicted."""
     inputs, table = model.tensors(graph), model.predict(graph)
     rows = ~has_label(inputs["labels"]).numpy() if "labels" in inputs else slice(None)
-    expected = table.filter(regex="^p_|^prediction$").to_numpy()
-    numbers = found["predictions" if model.task == "regression" else "probabilities"]
+    expected = table.filter(regex="^p_|^prediction$|^embedding_").to_numpy()
+    numbers = found["predictions" if "predictions" in found else "probabilities"]
     np.testing.assert_allclose(numbers.view(expected.shape)[rows], expected[rows], 1e-4, 1e-5)
     if model.task == "classes":
         assert (np.array(model.class_names)[found["labels"].numpy()] == table["label"])[rows].all()
@@ -86,6 +86,11 @@ def test_every_task_with_relations_and_labels_as_inputs(task, tmp_path):
     for kept in (one_way, twice):
         with pytest.raises(RuntimeError, match="once in each direction"):
             program(**inputs | {"edge_index": edges[:, kept], "relations": relations[kept]})
+
+
+@pytest.mark.slow
+def test_embeddings(tmp_path):
+    check_program(fit(weighted(90, 200), tmp_path, {"data.task": "embeddings"}), weighted(40, 50))
 
 
 def test_negatives_that_are_drawn_at_each_layer_are_refused(tmp_path):

@@ -32,8 +32,12 @@ def start_from(
     known = Provenance.from_state(own["provenance"])
     schema, stale = with_earlier_scales(data.graph.schema, known.schema)
     graph = data.read_as(schema, settings.needs_edges)
-    if not graph.num_classes:
+    has_labels, is_same_task = TASKS[graph.task].has_labels, graph.task == own["task"]
+    if has_labels and not graph.num_classes:
         raise InputError("The graph has no labelled node in its train split; label some nodes.")
+    if not has_labels:  # so the outputs' width is a setting, and does not follow from the graph
+        width = trained.out_channels if is_same_task else None
+        settings = settings.with_unset({"label_inputs": False, "out_channels": width})
     settings = _with_architecture(settings, trained).sized_for(graph)
 
     names = feature_names(graph.schema, graph.num_features)
@@ -52,7 +56,7 @@ def start_from(
             f"matched to them; give model.network as a class, {_AFRESH}."
         )
     padding = map(str, range(graph.num_classes, settings.out_channels or 0))
-    other_task = () if graph.task == own["task"] else known.class_names
+    other_task = () if is_same_task else known.class_names
     outputs = Match.of([*graph.class_names, *padding], known.class_names, other_task)
     relations = Match.of(
         graph.relations if settings.num_relations != 1 else [""],
