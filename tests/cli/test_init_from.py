@@ -19,7 +19,7 @@ from d2gcn_pl.inference.trained_nodes.splits import without_scoring
 from d2gcn_pl.nn import STACKS
 from d2gcn_pl.nn.direct import DirectNetwork
 from d2gcn_pl.runs.config import RunConfig
-from d2gcn_pl.search.combine import combined_run
+from d2gcn_pl.search.combine import CombinedRun
 from tests.cli.conftest import TINY, metrics, weights
 from tests.cli.jobs import Job
 from tests.tasks.graphs import labelled
@@ -207,7 +207,7 @@ def test_an_ensemble_gives_its_heaviest_neural_member_and_trees_are_refused():
     config = {"data.graph": graph, "trainer.default_root_dir": "ensemble"}
     shares = {"trees": 0.5, "light": 0.2, "heavy": 0.3}
     shares = {Path(name, "checkpoints/best.ckpt"): share for name, share in shares.items()}
-    combined_run(RunConfig.from_settings(QUICK | task | config), shares).finish()
+    CombinedRun(RunConfig.from_settings(QUICK | task | config), shares).finish()
     new = fit(graph, "new", STILL, init_from="ensemble")
     np.testing.assert_allclose(new.predict()["prediction"], heavy.predict()["prediction"], 1e-5)
     with pytest.raises(InputError, match=r"trees.*run fit on the new graph without --init_from"):
