@@ -97,7 +97,7 @@ class Exportable(nn.Module):
         neg_edge_index: Tensor | None = None,
         distant: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        """What the task decodes for each node. docs/retraining.md describes the arguments."""
+        """What the task decodes for each node. docs/production.md describes the arguments."""
         _check_edges(edge_index, len(x))
         block = self._block(len(x), edge_index, edge_weight, relations, neg_edge_index, distant)
         rows = None if labels is None else LabelRows(labels, self.task.as_inputs)[:]
