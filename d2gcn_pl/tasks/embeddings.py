@@ -15,7 +15,7 @@ _NO_LABELS = "A model of embeddings has no labels to score or to explain; use pr
 
 
 class Embeddings(Task):
-    """The outputs, scaled to unit length, are the result. Only the contrastive loss trains them."""
+    """The outputs, centred and of unit length, are the result. The contrastive loss trains them."""
 
     name = "embeddings"
     monitors = ("last",)
@@ -26,7 +26,7 @@ class Embeddings(Task):
         return outputs.new_zeros(len(outputs))
 
     def decode(self, outputs: Tensor) -> dict[str, Tensor]:
-        return {"predictions": F.normalize(outputs)}
+        return {"predictions": F.normalize(outputs - self.fitted.labels.get("centre", 0))}
 
     def columns(self, outputs: Tensor, names: list[str]) -> Columns:
         vectors = self.decode(outputs)["predictions"].numpy()

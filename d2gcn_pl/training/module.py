@@ -159,6 +159,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         if self._objective is not None and (trainer.is_last_batch or stops):
             self._objective.evaluate(self.global_step)
             checkpoint["state_dict"].update(self.means.state_dict(prefix="means."))
+            checkpoint["state_dict"].update(self.fitted.state_dict(prefix="fitted."))
         checkpoint[migrations.FORMAT_KEY] = self.state.dump(trainer.precision)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.inference.predictor import Predictor
-from d2gcn_pl.loading.batch import Batch
+from d2gcn_pl.loading.batch import CHUNK_NODES, Batch
 from d2gcn_pl.loading.batches import Batches
 from d2gcn_pl.nn.runner import last
 from d2gcn_pl.settings import ModelSettings
@@ -90,6 +90,17 @@ class Objective:
         if self._keeps_targets:
             with self.predictor.evaluating():
                 self._kept = h, self.predictor.outputs(h, None)
+        if not self.predictor.task.has_labels:
+            self._measure_centre(h)
+
+    def _measure_centre(self, h: Tensor) -> None:
+        """Keep the mean embedding, which the loss does not see, for predictions to subtract."""
+        predictor, batches = self.predictor, self.batches
+        with predictor.evaluating():
+            parts = torch.arange(len(h)).split(CHUNK_NODES)
+            sums = torch.stack([predictor.outputs(h, rows).sum(0) for rows in parts])
+        total = batches.ranks.total(sums.sum(0))
+        predictor.task.fitted.labels["centre"] = total.cpu() / batches.graph.num_nodes
 
     def _on_labels(self, outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
         task = self.predictor.task
@@ -118,10 +129,9 @@ class Objective:
         ranks, pairs = self.batches.ranks, batch.pairs or batch.blocks[0]
         h, targets = h[: pairs.height].float(), targets[: pairs.neighbors.pattern.width].float()
         count = ranks.total(h.new_full([], len(targets[anchors])))
-        if self.predictor.task.has_labels:  # an embedding is used as it is, and so is not centred
-            # Dropout shifts the mean, so each pass is centred on its own.
-            sums = [each[anchors].sum(0) for each in (h, targets)]
-            totals = SumOverRanks.apply(torch.stack(sums), ranks)
-            h, targets = h - totals[0] / count, targets - totals[1].detach() / count
+        # Dropout shifts the mean, so each pass is centred on its own.
+        sums = torch.stack([each[anchors].sum(0) for each in (h, targets)])
+        centres = SumOverRanks.apply(sums, ranks) / count
+        h, targets = h - centres[0], targets - centres[1].detach()
         losses = contrastive_losses(h, targets, pairs, classes)
         return losses[anchors].sum() * ranks.size / count

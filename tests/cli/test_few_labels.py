@@ -1,5 +1,6 @@
 """Runs with few labels, and with none."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.testing import assert_close
 import d2gcn_pl
 from d2gcn_pl.data.splits import SplitOptions, stratified_split
 from tests.cli.conftest import TINY, metrics, weights
+from tests.cli.jobs import Job
 
 GROUP = np.arange(300) % 3
 BEST = "--ckpt_path=run/checkpoints/best.ckpt"
@@ -48,6 +50,7 @@ def test_embeddings_find_the_groups_without_labels(cli, flags, epochs):
     assert list(table) == ["id", *(f"embedding_{at}" for at in range(8))]
     vectors = table.drop(columns="id").to_numpy()
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
+    assert np.linalg.norm(vectors.mean(0)) < 0.2  # they have not collapsed
     clusters = KMeans(3, n_init=3, random_state=0).fit_predict(vectors)
     assert adjusted_rand_score(GROUP, clusters) > 0.85
     loaded = d2gcn_pl.load("run").predict()
@@ -64,6 +67,18 @@ def test_embeddings_resume_exactly_and_no_label_reaches_them(cli):
     assert_close(weights(Path("run")), weights(Path("whole")), rtol=0, atol=0)
     suggested = d2gcn_pl.suggest("graph", 270, model=d2gcn_pl.load("run"))
     assert suggested["id"].min() == "n030"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does")
+def test_two_ranks_learn_the_embeddings_of_one_process(cli, tmp_path):
+    fit = ["fit", *TINY, "--data.task=embeddings", "--data.batch_size=64", "--model.optimizer=sgd"]
+    fit += ["--model.dropout=0", "--model.input_dropout=0", "--trainer.logger=false"]
+    cli(*fit, "--trainer.default_root_dir=one")
+    Job(tmp_path / "two", *fit, ranks=2).succeeds()
+    one, two = (weights(tmp_path / name, "best") for name in ("one", "two"))
+    assert "fitted.labels.centre" in one
+    assert_close(two, one, rtol=0, atol=1e-5)
 
 
 def test_embeddings_are_learned_only_on_request_and_with_negatives(cli):
