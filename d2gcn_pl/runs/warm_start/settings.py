@@ -28,7 +28,7 @@ def inherited(given: Namespace, objects: Collection[str]) -> tuple[dict[str, Any
     checkpoint = read_earlier(path)
     settings, data = stored_settings(checkpoint), dict(checkpoint["datamodule_hyper_parameters"])
     later = dict.fromkeys(["in_channels", "out_channels", *ARCHITECTURE])  # which need the graph
-    model = settings.plain() | later | {"network_args": {}}
+    model: dict[str, Any] = settings.plain() | later | {"network_args": {}}
     if given.model.network or "model.network" in objects:
         del model["network"]
     else:
