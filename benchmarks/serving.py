@@ -3,7 +3,7 @@
 import itertools
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,9 +16,14 @@ from torch_geometric.utils import k_hop_subgraph
 import d2gcn_pl
 from benchmarks.harness import Row, Setup, generated, isolated, timed
 from benchmarks.report import DOCS
+from d2gcn_pl.data.additions.frames import read_addition
+from d2gcn_pl.data.files import FileOptions
+from d2gcn_pl.data.files.links import SUMMARIES
 from d2gcn_pl.data.lookup import ids_of
 from d2gcn_pl.data.matrices import to_scipy
-from d2gcn_pl.graph import Adjacency, Graph
+from d2gcn_pl.data.reading import DirectedOption
+from d2gcn_pl.data.sources import Source, load_graph
+from d2gcn_pl.graph import Graph
 
 NEW_NODES = 10
 PEER_REQUESTS = 3
@@ -52,22 +57,19 @@ class Request:
         added = torch.from_numpy(self.edges + np.array([[self.graph.num_nodes], [0]]))
         return torch.cat([old, added, added.flip(0)], 1)
 
-    def joined(self) -> Graph:
-        graph, count = self.graph, self.graph.num_nodes + len(self.like)
-        rows = torch.from_numpy(np.r_[np.arange(graph.num_nodes), self.like])
-        lists = Adjacency.from_edges(self.edge_index(graph.adjacency.edge_index()), count)
-        x, splits = graph.x.to_dense()[rows], dict(graph.splits)
-        return replace(graph, adjacency=lists, x=x, y=graph.y[rows], splits=splits, ids=None)
-
 
 def new_nodes(setup: Setup) -> list[Row]:
-    names = ["generated", *setup.size(setup.available("github_musae"), [])]
-    return [row for name in names for row in isolated(_measure, setup, name)]
+    rows = [isolated(_measure, setup, "generated")]
+    for name in setup.size(setup.available("github_musae"), []):
+        rows += [isolated(_measure, setup, name, directed) for directed in ("auto", False)]
+    return rows
 
 
-def _measure(setup: Setup, name: str) -> list[Row]:
-    is_generated = name == "generated"
-    graph = generated(setup.size(1_000_000, 2000)) if is_generated else setup.graph(name)
+def _measure(setup: Setup, name: str, directed: DirectedOption = "auto") -> Row:
+    if is_generated := name == "generated":
+        graph, count = generated(setup.size(1_000_000, 2000)), setup.size(300, 5)
+    else:
+        graph, count = load_graph(Source(setup.source(name), directed=directed)), 100
     with tempfile.TemporaryDirectory() as folder:
         # The weights do not change the time, so one mini-batch stands in for training.
         one_step = {"data.batch_size": 64, "data.num_neighbors": 2, "trainer.max_steps": 1}
@@ -77,28 +79,24 @@ def _measure(setup: Setup, name: str) -> list[Row]:
     warm_up, _ = timed(model.warm_up)
     width, depth = model.settings.hidden_channels, model.network.num_layers
     peer = GCN(graph.num_features, width, depth, graph.num_classes).eval()
-    x, old_edges, rows = graph.x.to_dense(), graph.adjacency.edge_index(), []
-    for with_hub in (False,) if is_generated else (False, True):
-        requests = list(itertools.islice(_requests(graph, with_hub), setup.size(300, 5)))
-        _check(model, requests[0])
-        ours = [timed(partial(model.predict_new, *each.frames()))[0] for each in requests]
-        theirs = [
-            timed(partial(_pyg, peer, x, each, each.edge_index(old_edges)))[0]
-            for each in requests[:PEER_REQUESTS]
-        ]
-        rows.append(
-            {
-                "graph": name + ", a link to its hub" * with_hub,
-                "nodes": graph.num_nodes,
-                "stack": model.settings.stack,
-                "`warm_up` (s)": warm_up,
-                "median (ms)": 1e3 * np.median(ours),
-                "99th percentile (ms)": 1e3 * np.quantile(ours, 0.99),
-                "PyG (ms)": 1e3 * np.median(theirs),
-                "ratio": np.median(theirs) / np.median(ours),
-            }
-        )
-    return rows
+    requests = list(itertools.islice(_requests(graph, with_hub=not is_generated), count))
+    _check(model, requests[0])
+    ours = [timed(partial(model.predict_new, *each.frames()))[0] for each in requests]
+    x, old_edges = graph.x.to_dense(), graph.adjacency.edge_index()
+    theirs = [
+        timed(partial(_pyg, peer, x, each, each.edge_index(old_edges)))[0]
+        for each in requests[:PEER_REQUESTS]
+    ]
+    return {
+        "graph": name,
+        "edge summaries": bool(graph.schema.get(SUMMARIES)),
+        "stack": model.settings.stack,
+        "`warm_up` (s)": warm_up,
+        "median (ms)": 1e3 * np.median(ours),
+        "99th percentile (ms)": 1e3 * np.quantile(ours, 0.99),
+        "PyG (ms)": 1e3 * np.median(theirs),
+        "ratio": np.median(theirs) / np.median(ours),
+    }
 
 
 def _requests(graph: Graph, with_hub: bool) -> Iterator[Request]:
@@ -113,9 +111,15 @@ def _requests(graph: Graph, with_hub: bool) -> Iterator[Request]:
 
 
 def _check(model: d2gcn_pl.Model, request: Request) -> None:
-    columns = [f"p_{name}" for name in model.class_names]
-    expected = model.predict(request.joined())[columns][-NEW_NODES:].to_numpy()
-    assert np.abs(model.predict_new(*request.frames())[columns].to_numpy() - expected).max() < 1e-5
+    graph, columns = request.graph, [f"p_{name}" for name in model.class_names]
+    addition = read_addition(graph, *request.frames(), FileOptions())
+    splits = {
+        part: torch.from_numpy(addition.positions(nodes.numpy()))
+        for part, nodes in graph.splits.items()
+    }
+    whole = model.predict(addition.joined().with_splits(splits))[columns].to_numpy()
+    found = model.predict_new(*request.frames())[columns].to_numpy()
+    assert np.abs(found - whole[addition.positions(addition.numbers)]).max() < 1e-5
 
 
 @torch.no_grad()

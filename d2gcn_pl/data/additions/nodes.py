@@ -39,11 +39,15 @@ def read_nodes(
 ) -> tuple[Graph, Cells]:
     """The nodes as a graph without edges, in the order of their ids, and their cells likewise."""
     schema = graph.schema
-    id_name = schema["id"] if schema.get("id") in map(key, frame) else "id"
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"{NAME} has two columns called {repeated}; rename one.")
+    names = {title: key(title) for title in frame.columns.tolist()}
+    id_name = schema["id"] if schema.get("id") in names.values() else "id"
     width = _matrix_width(graph)
-    titles = _matrix_titles(frame, schema, id_name) if width else []
-    named = [(title, frame[title]) for title in frame.columns.difference(titles, sort=False)]
-    if id_name not in map(key, frame):
+    titles = _matrix_titles(frame, names, schema, id_name) if width else []
+    named = [(title, frame[title]) for title in sorted(names.keys() - titles, key=str)]
+    if id_name not in names.values():
         if isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0:
             raise InputError(f"{NAME} has no column {schema.get('id', 'id')}; add the ids.")
         named.append((id_name, frame.index))
@@ -51,7 +55,7 @@ def read_nodes(
     ids, cells = table.columns[id_name].combine_chunks(), Cells(table, options)
     if (is_old := find_nodes(graph, ids) >= 0).any():
         table.refuse(id_name, is_old, "is in the graph already; ask for it with predict(nodes=...)")
-    matrix = _read_matrix(frame[titles], width) if width else None
+    matrix = _read_matrix(frame, titles, width) if width else None
     matrix = matrix and replace(matrix, values=matrix.values[table.rows - 1])
 
     labels, lists = _labels(graph, cells, notes), _no_edges(len(ids))
@@ -100,21 +104,25 @@ def _matrix_width(graph: Graph) -> int:
     return graph.num_features - made - _structure_width(graph)
 
 
-def _matrix_titles(frame: pd.DataFrame, schema: dict[str, Any], id_name: str) -> list[Any]:
+def _matrix_titles(
+    frame: pd.DataFrame, names: dict[Any, str], schema: dict[str, Any], id_name: str
+) -> list[Any]:
     """The column that holds each node's row of the matrix, or else all that have no other use."""
     taken = {column["name"] for column in schema.get("columns", ())}
     taken |= {id_name, *(schema.get(role) for role in ("label", "split", "node_type"))}
-    free = [title for title in frame if key(title) not in taken and key(title) not in _NO_FEATURES]
-    lists = [title for title in free if key(title) in _MATRIX_COLUMNS]
+    free = [
+        title for title, name in names.items() if name not in taken and name not in _NO_FEATURES
+    ]
+    lists = [title for title in free if names[title] in _MATRIX_COLUMNS]
     return [title for title in lists if frame[title].dtype == object][:1] or free
 
 
-def _read_matrix(frame: pd.DataFrame, width: int) -> Matrix:
-    cells = frame.iloc[:, 0].tolist() if frame.shape[1] == 1 else []
+def _read_matrix(frame: pd.DataFrame, titles: list[Any], width: int) -> Matrix:
+    cells = frame[titles[0]].tolist() if len(titles) == 1 else []
     try:
         if cells and all(_are_indices(cell, width) for cell in cells):
             return Matrix(NAME, indices_as_rows(cells), open_width=True)
-        values = np.array(cells, float).reshape(len(frame), -1) if cells else frame.to_numpy(float)
+        values = np.array(cells or frame[titles], float).reshape(len(frame), -1)
         if values.shape[1] == width:
             return Matrix(NAME, values)
         found = f"{values.shape[1]:,}"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,7 +20,9 @@ class KeptMessages:
 
     def __init__(self, sent: Tensor) -> None:
         self._count = len(sent)
-        self._rows = sent.new_empty(2 * len(sent), sent.shape[1])  # unwritten pages cost nothing
+        # NumPy asks for huge pages, which speed up scattered reads. Unwritten pages cost nothing.
+        memory = torch.from_numpy(np.empty(2 * sent.nbytes, np.uint8))
+        self._rows = memory.view(sent.dtype).view(2 * len(sent), sent.shape[1])
         self._rows[: len(sent)] = sent
 
     def followed_by(self, rows: Tensor, length: int) -> Tensor:
