@@ -42,7 +42,8 @@ class Originals:
             own = {f"{name}{number}": getattr(measure, name) for name in _ARRAYS}
             columns |= {name: values for name, values in own.items() if values is not None}
             measures.append({k: v for k, v in vars(measure).items() if k not in _ARRAYS})
-        edges = np.rec.fromarrays(list(columns.values()), names=list(columns))
+        fields = [(name, values.dtype) for name, values in columns.items()]
+        edges = np.rec.fromarrays(list(columns.values()), fields)
         return cls(node_types, np.asarray(edges), measures)
 
     @classmethod
@@ -66,7 +67,8 @@ class Originals:
         measures, held = [], set(edges.dtype.names or ())
         for number, rest in enumerate(self.measures):
             names = [name for name in _ARRAYS if f"{name}{number}" in held]
-            measures.append(Measure(**rest, **{n: edges[f"{n}{number}"].copy() for n in names}))
+            arrays: State = {name: edges[f"{name}{number}"].copy() for name in names}
+            measures.append(Measure(**rest, **arrays))
         return measures
 
     def of_component(self, kept: np.ndarray) -> Self:

@@ -45,7 +45,7 @@ def read_addition(graph: Graph, nodes: Any, edges: Any, options: FileOptions) ->
         _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
         members = ends[first]
         links = _links(graph, new, cells, members, replace(listed, ends=numbers.reshape(2, -1)))
-    lists, records = links.adjacency, links.originals and links.originals.edges
+    lists, records = links.adjacency, links.originals.edges if links.originals else None
     columns, rows = members[lists.edge_index().numpy()]
     weight = np.ones(len(rows), "f4") if lists.weight is None else lists.weight.numpy()
     relations = np.zeros(len(rows), "i2") if lists.relations is None else lists.relations.numpy()
