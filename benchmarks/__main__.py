@@ -47,6 +47,7 @@ LARGE_PARTS = {
     "tasks": "tasks:accuracy",
     "noise": "tasks:noise",
     "large_edge_columns": "edge_columns:cost",
+    "tuning": "tuning:accuracy",
     "retraining": "retraining:accuracy",
     "labelling": "labelling:accuracy",
     "planted_causes": "reasons:planted",
