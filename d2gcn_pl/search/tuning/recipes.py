@@ -1,9 +1,11 @@
 """What ``tune`` tries: its rivals, recipes that are known to win somewhere, and variations."""
 
 from dataclasses import dataclass, field
+from importlib.resources import files
 from typing import Any, Self
 
 import optuna
+import yaml
 
 from d2gcn_pl.defaults import has_scarce_labels
 from d2gcn_pl.graph import Graph
@@ -43,46 +45,14 @@ RIVALS = (
 )
 
 
-def _recipe(name: str, stack: str, num_layers: int, max_epochs: int, **model: Any) -> Recipe:
-    return Recipe(name, {"stack": stack, "num_layers": num_layers} | model, True, max_epochs)
-
-
-_NOISY = {"input_dropout": 0.75, "dropout": 0.6, "node_dropout": 0.5, "omega": 0.02}
-_WITH_CONSISTENCY = (  # after configs/cora.yaml, citeseer.yaml and pubmed.yaml
-    _recipe(
-        "far smoothing", "decoupled", 10, 400, alpha=0.15, consistency=4, confidence=8, **_NOISY
-    ),
-    _recipe(
-        *("near smoothing", "decoupled", 8, 400),
-        **{"alpha": 0.3, "input_dropout": 0.75, "dropout": 0.5},
-        **{"consistency": 1, "confidence": 1, "share_tolerance": 3},
-    ),
-    _recipe(
-        *("cautious smoothing", "decoupled", 8, 300),
-        **_NOISY | {"alpha": 0.1, "lr": 0.02, "consistency": 4, "confidence": 15},
-    ),
-)
-_GCN = _recipe("GCN", "plain", 2, 500, dropout=0.5)
-_DEEP_RESIDUAL = _recipe("deep residual", "residual", 8, 600, alpha=0.15, dropout=0.4)
-_DEEP = _recipe("deep relational", "relational", 8, 1000, lr=0.005, dropout=0.2)
-_WIDE = _recipe(
-    "wide relational", "relational", 3, 1000, hidden_channels=128, lr=0.003, dropout=0.4
-)
-_SHALLOW = _recipe("shallow relational", "relational", 2, 600, dropout=0.5, label_inputs=False)
-_WITH_LABELS = _recipe("residual with labels", "residual", 4, 600, dropout=0.4, label_inputs=True)
-_OWN_FEATURES = _recipe(
-    "light smoothing", "residual", 3, 600, hidden_channels=128, alpha=0.5, dropout=0.5
-)
-
-
 def starting_recipes(graph: Graph, full_batch: bool) -> list[Recipe]:
     """The recipes to try after the default, with those likeliest to suit the graph first."""
+    listed = yaml.safe_load(files(__package__).joinpath("recipes.yaml").read_bytes())
+    kind = "many features" if graph.num_features >= MANY_FEATURES else "few features"
     if graph.task == "classes" and has_scarce_labels(graph):
-        smoothing = _WITH_CONSISTENCY if full_batch else ()
-        return [*smoothing, _DEEP_RESIDUAL, _GCN, _SHALLOW, _WIDE]
-    if graph.num_features >= MANY_FEATURES:
-        return [_OWN_FEATURES, _WIDE, _WITH_LABELS, _GCN, _SHALLOW, _DEEP]
-    return [_DEEP, _WIDE, _WITH_LABELS, _SHALLOW, _GCN]
+        kind = "scarce labels"
+    recipes = [Recipe(name, **listed["recipes"][name]) for name in listed["order"][kind]]
+    return [each for each in recipes if full_batch or "consistency" not in each.model]
 
 
 def vary(trial: optuna.Trial, base: Recipe, resolved: dict[str, Any]) -> Recipe:
