@@ -21,7 +21,7 @@ from tests.cli.jobs import Job, wait_until
 from tests.cli.sweep.conftest import forked  # noqa: F401
 from tests.contract.contract import check_checkpoint
 from tests.ensembles import QUIET
-from tests.tasks.graphs import KINDS, graph_of
+from tests.tasks.graphs import graph_of
 
 NAMES = ["<script>alert(1)</script>", '"><img src=//x.invalid/a>', "{{ 7 * 7 }} & é"]
 SHORT = ["--workers=1", "--minutes=600", "--trainer.accelerator=cpu", "--trainer.max_epochs=6"]
@@ -101,6 +101,7 @@ def test_a_search_goes_on_where_it_stopped(command, tuned, cli, tmp_path):  # no
     [
         ("--minutes=0", "positive number"),
         ("--workers=0", "workers is 0"),
+        ("--data.task=embeddings", "use fit for embeddings"),
         ("--model.network=torch_geometric.nn.GCN", "cannot follow model.network"),
         ("--trainer.max_time=00:00:01:00", "--minutes"),
         ("--model.monitor=r2", "model.monitor is r2"),
@@ -127,7 +128,7 @@ def test_a_graph_without_validation_nodes_is_refused(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("kind", ["rare class", "multilabel", "counts"])
 def test_every_task_beats_its_rivals(kind, tmp_path):
     settings = QUIET | {"trainer.max_epochs": 10, "trainer.default_root_dir": tmp_path}
     model = d2gcn_pl.tune(graph := graph_of(kind, 900), settings, minutes=600, workers=1, trials=7)
@@ -165,6 +166,7 @@ def test_the_rivals_still_race_when_time_is_short(command, cli, tmp_path):  # no
     endless = "--trainer.max_epochs=1000000", "--model.patience=null"
     cli(*command, *endless, "--minutes=0.001", "--trainer.default_root_dir=run")
     first, *others = entries(tmp_path / "run")
+    assert 0 < others[-1].steps <= first.steps
     assert (first.status, [each.role for each in others]) == (
         "out of time",
         [*["rival"] * 5, "control"],

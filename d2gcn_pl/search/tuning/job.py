@@ -101,14 +101,15 @@ class Job:
         self.problem = Problem.of(config, self.graph, self.folder.path / "trials")
         self._clock = self.problem.folder / f"job-{number}.seconds"
         self._lock = self.problem.folder / f".job-{number}.lock"
+        self._is_shared = len(self.devices) > 1 or number > 0
 
     def finish(self) -> Result | None:
         """Search, and write the model and the report unless another job is still searching."""
         with ExitStack() as searching, ExitStack() as concluding:
             self._claim_folder()
-            searching.enter_context(locked(self._lock))
-            if len(self.devices) > 1 and not is_locked(self._lock):
-                raise InputError("Workers need a file system with locks; set --workers 1.")
+            searching.enter_context(locked(self._lock, wait=1))  # another job may be probing it
+            if self._is_shared and not is_locked(self._lock):
+                raise InputError("Sharing a search needs file locks; use one job and --workers 1.")
             self._started -= float(self._clock.read_text()) if self._clock.exists() else 0
             try:
                 self._search()

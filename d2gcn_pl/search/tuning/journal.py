@@ -32,6 +32,7 @@ class Entry:
         score: its validation metric, with the sign that makes higher better.
         loss: its validation loss.
         epochs: how many it ran.
+        steps: likewise.
         seconds: how long it took.
         resolved: its model's settings, with the automatic values.
         curve: epochs, and the validation metric after each.
@@ -46,6 +47,7 @@ class Entry:
     score: float = 0.0
     loss: float = 0.0
     epochs: int = 0
+    steps: int = 0
     seconds: float = 0.0
     resolved: dict[str, Any] = field(default_factory=dict)
     curve: list[list[float]] = field(default_factory=list)

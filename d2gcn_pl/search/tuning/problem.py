@@ -47,10 +47,12 @@ class Problem:
 
     @classmethod
     def of(cls, config: RunConfig, graph: Graph, folder: Path) -> Self:
+        if graph.task == "embeddings":
+            raise InputError("tune compares models by their predictions; use fit for embeddings.")
         if not len(graph.splits["train"]) or not len(graph.splits["val"]):
             raise InputError(
                 "tune needs labelled training nodes, and validation nodes to compare models on; "
-                "label some, check the split, or use fit."
+                "label some, set --data.split.val 0.2, or use fit."
             )
         parsed, usual = config.parsed.model.as_dict(), vars(ModelSettings())
         usual |= {"num_layers": None, "dropout": None}

@@ -39,13 +39,19 @@ class Budget:
 
 @dataclass(frozen=True)
 class Step:
-    """A trial to run. A variation is drawn around the trial ``base``, whose recipe it names."""
+    """A trial to run, for at most ``seconds``.
+
+    Attributes:
+        base: the trial that a variation is drawn around.
+        max_steps: for the control of a trial that ran out of time, as many as that took.
+    """
 
     recipe: Recipe
     seed: int
     role: Role
     seconds: float
     base: Entry | None = None
+    max_steps: int | None = None
 
 
 def next_step(problem: Problem, entries: list[Entry], budget: Budget) -> Step | None:
@@ -96,15 +102,13 @@ def _confirming(leaders: list[list[Entry]], left: float) -> Iterator[Step]:
     for turn in range(_SEEDS):
         for runs in chosen:
             first = runs[0]
+            seconds = first.seconds if first.status == "out of time" else left
             if turn:
-                yield Step(first.recipe, first.seed + turn, "repeat", _as_long_as(first, left))
+                yield Step(first.recipe, first.seed + turn, "repeat", seconds)
             if first.recipe.negatives:
                 yield from (_control(run, left) for run in runs if run.seed == first.seed + turn)
 
 
 def _control(entry: Entry, left: float) -> Step:
-    return Step(entry.recipe.control(), entry.seed, "control", _as_long_as(entry, left))
-
-
-def _as_long_as(entry: Entry, left: float) -> float:
-    return min(entry.seconds, left) if entry.status == "out of time" else left
+    steps = entry.steps if entry.status == "out of time" else None
+    return Step(entry.recipe.control(), entry.seed, "control", left, max_steps=steps)

@@ -22,7 +22,7 @@ from d2gcn_pl.runs.locks import FOREVER, locked
 from d2gcn_pl.search.tuning.journal import Entry, Journal
 from d2gcn_pl.search.tuning.problem import Problem
 from d2gcn_pl.search.tuning.recipes import vary
-from d2gcn_pl.search.tuning.schedule import Budget, next_step
+from d2gcn_pl.search.tuning.schedule import Budget, Step, next_step
 from d2gcn_pl.training.checkpoints import Stopped
 
 OUTPUTS = "validation.npy"
@@ -58,7 +58,7 @@ def run_next(problem: Problem, budget: Budget, deadline: float, devices: Any) ->
         start, entry.status = time.monotonic(), "interrupted"
         try:
             with redirect_stderr(io.StringIO()):  # the graph's notes have been shown once
-                _train(problem, journal, trial, entry, step.seconds, devices)
+                _train(problem, journal, trial, entry, step, devices)
         except Stopped:
             raise
         except Exception as error:
@@ -75,20 +75,19 @@ def _train(
     journal: Journal,
     trial: optuna.Trial,
     entry: Entry,
-    seconds: float,
+    step: Step,
     devices: Any,
 ) -> None:
-    folder, watch = (
-        RunFolder(journal.folder_of(entry.number)),
-        _Watch(problem, trial, entry, seconds),
-    )
+    folder = RunFolder(journal.folder_of(entry.number))
+    watch = _Watch(problem, trial, entry, step.seconds)
     further = {
         "trainer.default_root_dir": folder.path,
         "trainer.devices": devices,
-        "trainer.max_time": timedelta(seconds=seconds),  # for trees, which have no steps
+        "trainer.max_time": timedelta(seconds=step.seconds),  # for trees, which have no steps
         "trainer.enable_checkpointing": False,
         "trainer.limit_test_batches": 0,
     }
+    further |= {"trainer.max_steps": step.max_steps} if step.max_steps else {}
     run = Run(problem.config_of(entry.recipe, entry.seed, further))
     if run.fingerprint != problem.fingerprint:
         raise InputError("The graph has changed since the search started; restore it.")
@@ -101,7 +100,7 @@ def _train(
     entry.score, entry.loss = problem.sign * metrics[f"val/{problem.monitor}"], metrics["val/loss"]
     entry.epochs, entry.resolved = int(metrics["epochs"]), run.module.state.resolved or {}
     entry.curve = watch.curve[:: len(watch.curve) // _CURVE_POINTS + 1]
-    entry.status = watch.status
+    entry.status, entry.steps = watch.status, run.trainer.global_step
 
 
 class _Watch(Callback):
