@@ -32,7 +32,7 @@ from d2gcn_pl.training.allocator import ReuseMemory
 from d2gcn_pl.training.board import Board
 from d2gcn_pl.training.checkpoint_format import SafeCheckpointIO
 from d2gcn_pl.training.checkpoints import Resumable, Stopped
-from d2gcn_pl.training.direct import fit_directly, fit_network
+from d2gcn_pl.training.direct import Fit, fit_directly, fit_network
 from d2gcn_pl.training.module import D2GCNModule
 from d2gcn_pl.training.progress import EpochTimer
 
@@ -84,7 +84,8 @@ class Run:
         self.settings, options = config.plain(), config.trainer
         self.settings["data"] |= {key: self.data.hparams[key] for key in ("graph", "root")}
         self.is_trial = bool(options["fast_dev_run"])  # which writes nothing
-        self.timer, self.fit_network = EpochTimer(), fit_network
+        self.timer = EpochTimer()
+        self.fit_network: Fit = fit_network
         self.fingerprint = self._read_graph().fingerprint
         self.notes: list[str] = []  # on what was taken from an earlier model
         self._earlier = None if config.init_from is None else checkpoint_at(config.init_from)

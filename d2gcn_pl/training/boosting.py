@@ -75,7 +75,7 @@ def grow(
     sizes = train[0].abs()
     trees.units.copy_(sizes.where(sizes > 1e-6 * sizes.mean(0), torch.nan).nanmedian(0).values)
     trees.units.nan_to_num_(1.0)
-    levels, best, lowest = trees.levels(train[0]).cpu().numpy(), {}, np.inf
+    levels, best, lowest = trees.levels(train[0]).cpu().numpy(), trees.state_dict(), np.inf
     options = {"max_depth": DEPTH, "l2_regularization": 1.0, "max_features": 0.3}
     options |= {"min_samples_leaf": int(np.clip(len(levels) // 40, 2, 20)), "random_state": seed}
     options |= {"early_stopping": False, "warm_start": True}
