@@ -65,12 +65,13 @@ def _draw_surroundings(axes: Axes, graph: Graph, found: Explanation, reasons: li
         near = neighbours(graph.adjacency, node).numpy()
         for other in np.intersect1d(near[near > node], list(places)):
             axes.plot(*np.c_[place, places[other]], color="#dddddd", linewidth=0.7, zorder=0)
-    axes.scatter(*np.array(list(places.values())).T, s=25, c=_NEUTRAL)
+    x, y = np.array(list(places.values())).T
+    axes.scatter(x, y, 25, _NEUTRAL)
     largest = max((abs(row["effect"]) for row in reasons), default=1)
     for row, path in zip(reasons, paths, strict=True):
         weight, points = abs(row["effect"]) / largest, np.array([places[node] for node in path])
         axes.plot(*points.T, color=_colour(row), linewidth=0.7 + 2 * weight, alpha=0.7, zorder=1)
-        axes.scatter(*points[-1], s=50 + 250 * weight, c=_colour(row), zorder=2)
+        axes.scatter(points[-1, 0], points[-1, 1], 50 + 250 * weight, _colour(row), zorder=2)
     axes.scatter(0, 0, 200, "black", zorder=3)
     box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
     for node in {node for path in [[centre], *paths] for node in path}:
