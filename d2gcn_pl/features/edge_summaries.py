@@ -7,6 +7,7 @@ incoming and outgoing edges are summarised apart.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -94,7 +95,10 @@ class _Groups:
 
 @dataclass(frozen=True)
 class Events:
-    """A graph's listed edges: ``[2, E]`` node numbers with no self-loops, and their measures."""
+    """A graph's listed edges, as ``[2, E]`` node numbers with no self-loops, and their measures.
+
+    ``adjacency`` has the neighbour lists of exactly these edges.
+    """
 
     ends: np.ndarray
     adjacency: Adjacency
@@ -112,35 +116,44 @@ class Events:
         sides = {"incoming edges": (target, source), "outgoing edges": (source, target)}
         if not self.directed:
             sides = {"edges": (np.r_[target, source], np.r_[source, target])}
-        named = (
-            (f"{name} of {side}", values.astype(np.float32))
-            for summarise in (self._counts, self._means, self._details)
+        measured = (
+            (f"{name} of {side}", values)
+            for summarise in (self._means, self._details)
             for side, (own, other) in sides.items()
             for name, values in summarise(own, other)
         )
+        named = chain(self._counts(list(sides)), measured)
         triangles, degree = count_triangles(self.adjacency), self.adjacency.degree.numpy()
         return {
             "triangles": np.log1p(triangles).astype(np.float32),
             "clustering": np.sqrt(2 * triangles / np.maximum(degree * (degree - 1), 1), dtype="f4"),
-            **dict(named),
+            **{name: values.astype(np.float32) for name, values in named},
         }
 
     def _groups(self, nodes: np.ndarray, values: np.ndarray) -> _Groups:
         return _Groups(nodes, values if self.directed else np.tile(values, 2), self.num_nodes)
 
-    def _counts(self, own: np.ndarray, other: np.ndarray) -> Named:
-        shape = self.num_nodes, self.num_nodes
-        pairs = sp.csr_array((np.ones(len(own), np.float32), (own, other)), shape)
-        distinct = np.diff(pairs.indptr)
-        repeats = _Groups(np.repeat(np.arange(shape[0]), distinct), pairs.data, shape[0])
-        yield "count", np.log1p(repeats.sum(repeats.values))
-        yield "distinct neighbours", np.log1p(distinct)
-        yield "mean repeats", np.log(np.nan_to_num(repeats.mean, nan=1))
-        yield "most repeats", np.log(np.nan_to_num(repeats.extreme(np.maximum), nan=1))
-        if self.directed:
-            mutual = np.diff(pairs.multiply(pairs.T).tocsr().indptr)
-            yield "mutual neighbours", np.log1p(mutual)
-            yield "reciprocity", mutual / np.maximum(distinct, 1)
+    def _counts(self, sides: list[str]) -> Named:
+        """Both sides of a directed graph are read off one matrix, by its rows and its columns."""
+        count, degree = self.num_nodes, self.adjacency.degree.numpy()
+        ones = np.ones(self.ends.shape[1], np.float32)
+        pairs = sp.csr_array((ones, tuple(self.ends[::-1])), (count, count))
+        if not self.directed:
+            pairs += pairs.T
+        owners = np.repeat(np.arange(count), np.diff(pairs.indptr)), pairs.indices
+        groups = [_Groups(nodes, pairs.data, count) for nodes in owners[: len(sides)]]
+        mutual = sum(repeats.count for repeats in groups) - degree  # those that both sides count
+        for side, repeats in zip(sides, groups, strict=True):
+            found = {
+                "count": np.log1p(repeats.sum(repeats.values)),
+                "distinct neighbours": np.log1p(repeats.count),
+                "mean repeats": np.log(np.nan_to_num(repeats.mean, nan=1)),
+                "most repeats": np.log(np.nan_to_num(repeats.extreme(np.maximum), nan=1)),
+            }
+            if self.directed:
+                found["mutual neighbours"] = np.log1p(mutual)
+                found["reciprocity"] = mutual / np.maximum(repeats.count, 1)
+            yield from ((f"{name} of {side}", values) for name, values in found.items())
 
     def _means(self, own: np.ndarray, _: np.ndarray) -> Named:
         for measure in self.measures:

@@ -85,6 +85,8 @@ def test_reciprocity_and_triangles_agree_with_networkx():
     plain, nodes = network.to_undirected(), range(NODES)
     returned = [np.mean([network.has_edge(v, u) for v in network[u]]) for u in nodes]
     assert found["reciprocity of outgoing edges"] == pytest.approx(returned)
+    mutual = [len(set(network.succ[u]) & set(network.pred[u])) for u in nodes]
+    assert np.expm1(found["mutual neighbours of incoming edges"]) == pytest.approx(mutual, 1e-5)
     assert np.expm1(found["triangles"]) == pytest.approx(
         [nx.triangles(plain, u) for u in nodes], 1e-5
     )
