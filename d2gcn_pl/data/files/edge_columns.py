@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from d2gcn_pl.data.files.columns import TableColumn
-from d2gcn_pl.data.files.leaks import LeakFinder
+from d2gcn_pl.data.files.labels import Labels
+from d2gcn_pl.data.files.leaks import LeakFinder, decides_note
 from d2gcn_pl.data.files.names import keys, natural
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.errors import InputError
-from d2gcn_pl.features.base import NumberColumn, State
+from d2gcn_pl.features.base import NumberColumn, State, evenly_spaced
 from d2gcn_pl.features.codes import Codes
 from d2gcn_pl.features.columns import LeftOut, fit_column, restore_column
 from d2gcn_pl.features.edge_summaries import BANDS, MAX_SUMMARIES, Measure
@@ -34,8 +35,8 @@ class Secrets:
     """What no edge column may give away: the label column's name, and the training labels."""
 
     label: str | None
-    leaks: LeakFinder
-    num_nodes: int
+    labels: Labels
+    num_columns: int  # of the edges, each of which is a chance of a false alarm
 
 
 def fit_edge_columns(
@@ -59,6 +60,8 @@ def fit_edge_columns(
         if not reason and name not in categorical | keys(options.keep_columns):
             reason = _identifies(sample, ends[:, rows], len(table)) or _leaks(column, ends, secrets)
             reason = reason and f"{reason}; {flag('keep_columns')} keeps it"
+        elif not reason and name == edge_type and _tells_label(column, ends, secrets):
+            notes.append(decides_note(name))  # as a node's relations may do by right
         state = (LeftOut.because(reason) if reason else fit_column(sample, notes)).state
         if LeftOut.owns(state):
             left_out.append(f"{name} ({state['reason']})")
@@ -141,26 +144,48 @@ def _identifies(sample: TableColumn, ends: np.ndarray, total: int) -> str | None
 
 
 def _leaks(column: TableColumn, ends: np.ndarray, secrets: Secrets | None) -> str | None:
-    """Whether a column is named as a label, copies one end's, or flags the edges of one class."""
+    """Whether a column is named as a label, or tells the nodes' labels."""
     names = (
         f"label|split|{re.escape(secrets.label)}" if secrets and secrets.label else "label|split"
     )
     if re.fullmatch(rf"((source|src|from|target|dst|to)_)?({names})(_[xy12])?", column.name):
         return "named as the label or the split"
+    return "gives the label away" if _tells_label(column, ends, secrets) else None
+
+
+def _tells_label(column: TableColumn, ends: np.ndarray, secrets: Secrets | None) -> bool:
+    """Whether a column copies one end's label, or flags the edges of one class's nodes."""
     if secrets is None or column.holds not in ("numbers", "text"):
-        return None
-    values = _as_numbers(column)
-    most = np.full((2, secrets.num_nodes), np.nan)
-    for row, nodes in zip(most, ends, strict=True):
-        np.fmax.at(row, nodes, values)
-    of_nodes = [
-        row for row, nodes in zip(most, ends, strict=True) if not (values < row[nodes]).any()
-    ]
-    if ((values == 0) | (values == 1)).all():
-        of_nodes.append(np.fmax(*most))
-    columns = (NumberColumn(column.where, each) for each in of_nodes)
-    is_leak = any(secrets.leaks.gives_label_away(each, []) for each in columns)
-    return "gives the label away" if is_leak else None
+        return False
+    return any(
+        LeakFinder(secrets.labels, secrets.num_columns, reached).gives_label_away(
+            NumberColumn(column.where, values), []
+        )
+        for values, reached in _as_node_columns(_as_numbers(column), ends, len(secrets.labels.y))
+    )
+
+
+def _as_node_columns(
+    values: np.ndarray, ends: np.ndarray, num_nodes: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each way to read the edges' values as the nodes', with a mask of those nodes."""
+
+    def among(nodes: np.ndarray) -> np.ndarray:
+        mask = np.zeros(num_nodes, bool)
+        mask[nodes] = True
+        return mask
+
+    for nodes in ends:
+        most = np.full(num_nodes, np.nan)
+        np.fmax.at(most, nodes, values)
+        if not (values < most[nodes]).any():
+            yield most, among(nodes)
+    distinct, counts = np.unique(evenly_spaced(values, _SAMPLE), return_counts=True)
+    if 2 * counts.max() >= counts.sum():
+        usual = distinct[counts.argmax()]
+        is_usual, linked = np.isnan(values) if np.isnan(usual) else values == usual, among(ends)
+        for flagged in (~is_usual, is_usual):
+            yield among(ends[:, flagged]).astype(np.float64), linked
 
 
 def _uses(sample: TableColumn, state: State) -> State:

@@ -38,14 +38,24 @@ def is_second_id(column: Column) -> bool:
     )
 
 
+def decides_note(name: str) -> str:
+    """For a column that stays in use, although it may be a leak."""
+    return (
+        f"Column {name} alone tells each training node's label. If it was made from the label, "
+        f"list it in {flag('ignore_columns')}."
+    )
+
+
 class LeakFinder:
     """Tells whether a column restates the label, from the training nodes alone.
 
     A column that merely predicts the label well is no leak, nor is a match that could be chance.
     """
 
-    def __init__(self, labels: Labels, num_columns: int) -> None:
-        self._rows = evenly_spaced(labels.splits["train"].numpy(), _JUDGED_NODES)
+    def __init__(self, labels: Labels, num_columns: int, among: np.ndarray | None = None) -> None:
+        """``among`` is a mask of the only nodes to judge by."""
+        train = labels.splits["train"].numpy()
+        self._rows = evenly_spaced(train if among is None else train[among[train]], _JUDGED_NODES)
         self._y, self._task = labels.y.numpy()[self._rows], labels.task
         self._needed = np.log(max(num_columns, 1) / _FALSE_ALARMS)
 
@@ -55,21 +65,27 @@ class LeakFinder:
         is_text = column.holds == "text"
         values = column.text.take(self._rows).to_numpy() if is_text else column.numbers[self._rows]
         codes = pd.factorize(values, sort=not is_text)[0]
-        known = codes >= 0
-        is_filled = 2 * known.sum() >= len(known)
+        if not (known := codes >= 0).any():
+            return False
         if self._task == "regression":
-            return bool(is_filled and not is_text and _same_order(codes[known], self._y[known]))
+            return not is_text and _same_order(codes[known], self._y[known])
         usual = codes == np.bincount(codes + 1).argmax() - 1
         if self._marks_a_class(usual) or (not known.all() and self._marks_a_class(known)):
             return True
-        if is_filled and self._renames_classes(codes[known], self._classes[known]):
+        if self._renames_classes(codes[known], self._classes[known]):
             return True
-        if is_filled and _decides_class(codes[known], self._classes[known]):
-            notes.append(
-                f"Column {column.name} alone tells each training node's label. If it was made from "
-                f"the label, list it in {flag('ignore_columns')}."
-            )
+        if 2 * known.sum() >= len(known) and _decides_class(codes[known], self._classes[known]):
+            notes.append(decides_note(column.name))
         return False
+
+    def nearly_decides(self, codes: np.ndarray) -> bool:
+        """Whether the nodes' ``codes``, which are few, avoid 90% of a blind guess's errors."""
+        if self._task == "regression" or not len(self._rows):
+            return False
+        counts = np.zeros((codes.max() + 1, self._classes.max() + 1), np.int64)
+        np.add.at(counts, (codes[self._rows], self._classes), 1)
+        errors, blind = (len(self._rows) - n for n in (counts.max(1).sum(), counts.sum(0).max()))
+        return bool(10 * errors < blind)
 
     @cached_property
     def _classes(self) -> np.ndarray:

@@ -18,7 +18,6 @@ from d2gcn_pl.data.files.edge_columns import (
     restore_edge_columns,
 )
 from d2gcn_pl.data.files.labels import Labels
-from d2gcn_pl.data.files.leaks import LeakFinder
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.data.files.types import node_type_column, read_types, type_column
@@ -109,8 +108,8 @@ def read_links(
         edges = replace(edges, weight=None)
     else:
         adjacency, state = weighted_adjacency(edges.ends, num_nodes, weight, schema, notes)
-    node_type = None if schema else node_type_column(nodes)
-    secrets = Secrets(label, LeakFinder(labels, len(edges.table.columns)), num_nodes)
+    node_type = None if schema else node_type_column(nodes, labels)
+    secrets = Secrets(label, labels, len(edges.table.columns))
     known = Nodes(nodes, node_type, _id_orders(nodes.table.columns[id_name]), secrets)
     links = describe_links(adjacency, edges, weight, known, reading, notes)
     edges.table.columns.clear()

@@ -5,6 +5,9 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from d2gcn_pl.data.files.columns import TableColumn
+from d2gcn_pl.data.files.labels import Labels
+from d2gcn_pl.data.files.leaks import LeakFinder
 from d2gcn_pl.data.files.names import key, keys
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import flag
@@ -45,7 +48,7 @@ def read_types(cells: Cells, name: str) -> Types:
     return Types(names.to_pylist(), pc.index_in(text, names).to_numpy())
 
 
-def node_type_column(nodes: Cells) -> str | None:
+def node_type_column(nodes: Cells, labels: Labels) -> str | None:
     """The column of the nodes' types, unless it may hold the labels or give them away."""
     options, name = nodes.options, type_column(nodes, "node")
     label = nodes.table.find("label_column", options)
@@ -59,14 +62,11 @@ def node_type_column(nodes: Cells) -> str | None:
     is_feature = options.feature_columns is None or name in keys(options.feature_columns)
     if label in (None, name) or not is_feature or name in keys(options.categorical_columns):
         return None
-    types, labels = read_types(nodes, name), read_types(nodes, label)
+    types, leaks = read_types(nodes, name), LeakFinder(labels, 1)
     if not 1 < len(types.names) <= min(MAX_NODE_TYPES, len(nodes.table) // 2):
         return None
-    known = np.array(labels.names)[labels.codes] != ""
-    counts = np.zeros((len(types.names), len(labels.names)), np.int64)
-    np.add.at(counts, (types.codes[known], labels.codes[known]), 1)
-    errors, errors_without = known.sum() - counts.max(1).sum(), known.sum() - counts.sum(0).max()
-    return None if 10 * errors < errors_without else name
+    column = TableColumn(nodes, name)
+    return None if leaks.nearly_decides(types.codes) or leaks.gives_label_away(column, []) else name
 
 
 def find_target_nodes(

@@ -200,6 +200,7 @@ def test_columns_that_are_empty_for_the_same_nodes_share_one_mark():
         Y == 1,
         np.where(Y == 2, NOISE, np.nan),
         np.where(Y == 2, NOISE, 0),
+        np.where(np.arange(N) < 0.4 * N, Y, np.nan),
     ],
 )
 def test_a_column_that_restates_the_label_is_no_feature_unless_named(values):

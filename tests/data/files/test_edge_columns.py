@@ -115,6 +115,54 @@ def test_a_column_that_gives_the_label_away_is_left_out_unless_named(make):
     assert used(read_object((NODES, edges), keep_columns=["verdict"])) == ["verdict"]
 
 
+def rings():
+    """Three classes. Only a third of the nodes have edges, and those of class a pay each other."""
+    rng = np.random.default_rng(0)
+    nodes = pd.DataFrame({"id": range(450), "label": [*"abc"] * 150, "size": rng.normal(size=450)})
+    ends = np.r_[rng.integers(150, size=(900, 2)), 3 * rng.integers(50, size=(200, 2))]
+    return nodes, pd.DataFrame(ends, columns=["source", "target"]), (ends % 3 == 0).all(1)
+
+
+@pytest.mark.parametrize(
+    ("marked", "other"), [(1, 0), ("fraud", "ok"), (1, np.nan), (np.arange(1100) % 4 + 2, -1)]
+)
+def test_a_flag_on_the_edges_of_one_class_is_found_however_it_is_written(marked, other):
+    nodes, edges, in_ring = rings()
+    assert not used(read_object((nodes, edges.assign(alert=np.where(in_ring, marked, other)))))
+    shuffled = np.where(np.random.default_rng(0).permutation(in_ring), marked, other)
+    assert used(read_object((nodes, edges.assign(alert=shuffled)))) == ["alert"]
+
+
+@pytest.mark.parametrize("label", ["label", "size"])
+def test_a_copy_of_the_label_is_found_though_most_nodes_have_no_edge(label):
+    nodes, edges, _ = rings()
+    edges["payer"] = nodes[label].to_numpy()[edges.source]
+    assert not used(read_object((nodes, edges), label_column=label))
+
+
+def test_types_of_edge_that_tell_the_label_are_pointed_out():
+    nodes, edges, in_ring = rings()
+    graph = read_object((nodes, edges.assign(type=np.where(in_ring, "ring", "plain"))))
+    assert "ring in" in graph.relations
+    assert "Column type alone tells" in " ".join(graph.notes)
+
+
+def test_a_type_of_node_that_marks_a_class_reaches_no_relation():
+    nodes, edges, _ = rings()
+    graph = read_object((nodes.assign(type=np.where(nodes.label == "a", "mule", "user")), edges))
+    assert "type (gives the label away)" in " ".join(graph.notes)
+    assert graph.relations == ["in", "out"]
+
+
+def test_held_out_labels_do_not_decide_whether_a_column_holds_types():
+    nodes, edges, _ = rings()
+    is_train, kinds = nodes.id < 20, np.where(nodes.id % 2, "odd", "even")
+    nodes = nodes.assign(type=kinds, split=np.where(is_train, "train", "test"))
+    told = nodes.assign(label=nodes.label.where(is_train, np.where(nodes.id % 2, "a", "b")))
+    relations = [read_object((each, edges)).relations for each in (nodes, told)]
+    assert relations == [["even in", "even out", "odd in", "odd out"]] * 2
+
+
 def test_numbers_can_be_named_as_categories():
     edges = payments().assign(code=[7, 30, 100] * 100)
     graph = read_object((NODES, edges), categorical_columns=["code"])
