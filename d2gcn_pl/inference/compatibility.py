@@ -2,6 +2,8 @@
 
 import logging
 
+from torch import Tensor
+
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.provenance import Provenance
@@ -34,6 +36,29 @@ def check_graph(
         networks = [vars(settings), *settings.members]
         if any(each["num_relations"] not in (None, 1) for each in networks):
             known.check_relations(graph)
+
+
+def label_inputs(
+    graph: Graph, network: Network, task: str, known: Provenance, quiet: bool = False
+) -> Tensor | None:
+    """The nodes whose labels the network is shown, or None if it takes no labels."""
+    if network.labels is None:
+        return None
+    count = len(known.class_names)
+    if graph.task != task or (task != "classes" and graph.num_classes != count):
+        raise InputError(
+            f"The model takes known labels as inputs, for the task {task} with {count} outputs, "
+            f"but the graph's are for {graph.task} with {graph.num_classes}; give labels like "
+            "those it learned on, or give files or a PyG object without any."
+        )
+    shown = known.nodes_to_show(graph)
+    if not len(shown) and not quiet and not known.is_of(graph):
+        log.warning(
+            "The model was validated with known labels as inputs, and this graph gives it none, so "
+            "it may be less accurate here, and its thresholds and coverage may not hold. Put the "
+            "known labels in a train split, or fit with --model.label_inputs false."
+        )
+    return shown
 
 
 def check_same_model(trained: ModelSettings, given: ModelSettings) -> None:

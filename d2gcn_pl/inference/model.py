@@ -17,7 +17,7 @@ from d2gcn_pl.data.splits import SplitOptions
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.checkpoint import load_weights, own_graph, read_checkpoint, stored_settings
-from d2gcn_pl.inference.compatibility import check_graph, is_same_code
+from d2gcn_pl.inference.compatibility import check_graph, is_same_code, label_inputs
 from d2gcn_pl.inference.export import export_program, program_inputs
 from d2gcn_pl.inference.predictor import Predictor
 from d2gcn_pl.inference.provenance import Provenance
@@ -220,7 +220,7 @@ class Model:
         check_graph(read, self.settings, self.task, known, uses_labels=False)
         sampler = data["negatives"] if self.network.uses_negatives else None
         ranks = Ranks(device=self._predictor.means.values.device)
-        shown = None if self.network.labels is None else known.nodes_to_show(read)
+        shown = label_inputs(read, self.network, self.task, known)
         options = data["seed"], 1, data["per_layer"], data["batch_size"] is not None, ranks
         return Batches(read, sampler, *options, shown)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Split
-from d2gcn_pl.inference.compatibility import check_graph
+from d2gcn_pl.inference.compatibility import check_graph, label_inputs
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.loading.module import GraphDataModule, Request
 from d2gcn_pl.nn.network import LayeredNetwork
@@ -146,14 +146,14 @@ def match_graph(module: "D2GCNModule", stage: str) -> None:
             f"trainer.precision is {module.trainer.precision}, which would round the labels; use "
             "bf16-mixed."
         )
-    scored = {}
+    scored, quiet = {}, module.global_rank > 0
     if known is None or stage == "fit":
         module.state.provenance = Provenance.of(graph, module.settings.out_channels or 0, known)
     elif split := _SCORED.get(stage):
-        scored[split] = known.nodes_to_score(graph, split, quiet=module.global_rank > 0)
+        scored[split] = known.nodes_to_score(graph, split, quiet)
     network = module.model
     assert module.provenance is not None
-    shown = None if network.labels is None else module.provenance.nodes_to_show(graph)
+    shown = label_inputs(graph, network, module.state.task, module.provenance, quiet)
     request = Request(network.num_layers, network.uses_edges, network.uses_negatives, scored, shown)
     module.batches = data.serve(request)
 

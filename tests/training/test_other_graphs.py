@@ -53,3 +53,24 @@ def test_a_graph_with_scales_of_its_own_is_refused(tmp_path):
     model = fitted((nodes, edges), tmp_path)
     with pytest.raises(InputError, match="not encoded as in training"):
         model.predict(load_graph(Source((nodes.assign(age=nodes["age"] + 9), edges))))
+
+
+def test_labels_of_another_form_are_refused_as_inputs(tmp_path):
+    data = directed()
+    flags = (data.x > 0).float()
+    model = fitted(Data(data.x, data.edge_index, y=flags[:, :3]), tmp_path)
+    for y in (flags[:, :2], flags, flags[:, 0]):
+        with pytest.raises(InputError, match="multilabel with 3 outputs, but"):
+            model.predict(Data(data.x, data.edge_index, y=y))
+    assert len(model.predict(Data(data.x, data.edge_index))) == 60
+
+
+def test_a_graph_that_shows_no_label_is_pointed_out(tmp_path, caplog):
+    model, data = fitted(directed(), tmp_path), directed()
+    torch.manual_seed(0)
+    other = Data(torch.randn(70, 4), torch.randint(70, (2, 200)), y=torch.randint(2, (70,)))
+    with_split = Data(**other.to_dict(), train_mask=torch.arange(70) < 30)
+    for graph, warns in ((data, False), (with_split, False), (other, True)):
+        caplog.clear()
+        model.predict(graph)
+        assert ("this graph gives it none" in caplog.text) == warns
