@@ -10,6 +10,7 @@ SCARCE_LABELS = 0.1  # as a share of the nodes that may have one
 _ENOUGH_LABELS = 1000  # to learn a weight for each relation, however large the graph is
 _VERY_MANY_LABELS = 5000
 _HOMOPHILOUS = 0.5
+_ENOUGH_EDGES = 50  # between training nodes
 _SAMPLED_NODES = 2**14
 
 
@@ -27,7 +28,7 @@ def choose_stack(graph: Graph) -> str:
     if graph.task != "classes":
         return "relational"
     labels = len(graph.splits["train"])
-    if has_scarce_labels(graph) and labels < _ENOUGH_LABELS:
+    if has_scarce_labels(graph) and labels < _ENOUGH_LABELS and not graph.relations:
         return "residual"
     if labels >= _VERY_MANY_LABELS and graph.num_features < MANY_FEATURES:
         return "relational"
@@ -45,7 +46,7 @@ def informative_labels(graph: Graph) -> int:
 def adjusted_homophily(graph: Graph) -> float:
     """How often an edge between training nodes stays within a class: 0 by chance, 1 if always.
 
-    This is the measure of Platonov et al. (2023), on a sample. It is 1 if no edge shows otherwise.
+    This is the measure of Platonov et al. (2023), on a sample. It is 1 if too few edges can tell.
     """
     train, adjacency = graph.splits["train"], graph.adjacency
     y = torch.full((graph.num_nodes,), -1).index_copy_(0, train, graph.y[train]).numpy()
@@ -54,4 +55,6 @@ def adjusted_homophily(graph: Graph) -> float:
     own, other = np.repeat(y[sample], np.diff(rows.indptr)), y[rows.indices]
     own, other = own[other >= 0], other[other >= 0]
     chance = np.square(np.bincount(own) / max(len(own), 1)).sum()
-    return float((np.mean(own == other) - chance) / (1 - chance)) if 0 < chance < 1 else 1.0
+    if len(own) < 2 * _ENOUGH_EDGES or chance == 1:
+        return 1.0
+    return float((np.mean(own == other) - chance) / (1 - chance))

@@ -11,8 +11,8 @@ from d2gcn_pl.data.synthetic import SyntheticOptions
 from d2gcn_pl.defaults import adjusted_homophily
 
 
-def generated(features=8, homophily=0.8, train=0.6, nodes=400):
-    options = SyntheticOptions(nodes, 10, features, 4, homophily)
+def generated(features=8, homophily=0.8, train=0.6, nodes=400, types=1):
+    options = SyntheticOptions(nodes, 10, features, 4, homophily, num_edge_types=types)
     return load_graph(Source("synthetic", split=SplitOptions(train), synthetic=options))
 
 
@@ -34,6 +34,8 @@ def test_adjusted_homophily_is_the_assortativity_of_the_training_nodes(homophily
         ({"nodes": 9000, "features": 300}, {}, "residual"),
         ({"homophily": 0.2}, {}, "relational"),
         ({"homophily": 0.2, "train": 0.05}, {}, "residual"),
+        ({"homophily": 0.2, "train": 0.05, "types": 2}, {}, "residual"),
+        ({"homophily": 0.2, "train": 0.05, "types": 2, "nodes": 9000}, {}, "relational"),
         ({"features": 300, "homophily": 0.2}, {}, "relational"),
         ({"homophily": 0.2}, {"theta": 0.5}, "residual"),
         ({"homophily": 0.2}, {"consistency": 0}, "residual"),
