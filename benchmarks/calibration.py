@@ -12,7 +12,7 @@ from benchmarks.report import DOCS
 from d2gcn_pl.graph import SPLITS, Graph
 from d2gcn_pl.tasks.task import SEPARATOR
 
-REPEATS = {"Cora": 5, "PubMed": 3, "Photo": 3, "tolokers": 3}
+REPEATS = {"Cora": 5, "PubMed": 3, "Photo": 3, "tolokers": 2}
 COVERAGE = 0.9
 _QUIET = {"config": DOCS.parent / "configs" / "quiet.yaml", "trainer.enable_progress_bar": False}
 

@@ -9,7 +9,7 @@ grid:
     PubMed: {data.graph: PubMed, seeds: 5}
     Photo: {data.graph: Photo, seeds: 5}
     CS: {data.graph: CS, seeds: 5}
-    tolokers: {data.graph: tolokers, seeds: 5}
+    tolokers: {data.graph: tolokers, seeds: 3}
   negatives:
     none: {data.negatives: null}
     DPP: {}
