@@ -32,3 +32,9 @@ def find_nodes(graph: Graph, ids: pa.Array) -> np.ndarray:
         guesses = order[keys.searchsorted(hash_ids(ids).numpy()) % len(keys)]
     is_right = pc.equal(ids_of(graph, guesses), ids).to_numpy(zero_copy_only=False)
     return np.where(is_right, guesses, -1)
+
+
+def distinct(numbers: np.ndarray) -> np.ndarray:
+    """``np.unique`` by sorting, which is many times as fast as its hash table on whole numbers."""
+    ordered = np.sort(numbers, axis=None)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

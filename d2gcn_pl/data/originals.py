@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from d2gcn_pl.data.lookup import distinct
 from d2gcn_pl.data.relations import Types
 from d2gcn_pl.features.base import State
 from d2gcn_pl.features.edge_summaries import Events, Measure
@@ -60,7 +61,7 @@ class Originals:
         """The records of the edges that have an end among ``nodes``, in their listed order."""
         assert self.edges is not None
         at_nodes = self._incidence[nodes[nodes < self._incidence.shape[0]]]
-        return self.edges[np.unique(at_nodes.indices)]
+        return self.edges.take(distinct(at_nodes.indices))
 
     def measures_of(self, edges: np.ndarray) -> list[Measure]:
         """The measures that some records hold."""

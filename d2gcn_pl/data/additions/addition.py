@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from d2gcn_pl.data.files.links import SUMMARIES
-from d2gcn_pl.data.lookup import ids_of
+from d2gcn_pl.data.lookup import distinct, ids_of
 from d2gcn_pl.data.matrices import from_scipy, to_scipy
 from d2gcn_pl.data.originals import ends_of
 from d2gcn_pl.features.edge_summaries import Events, SummaryEncoder
@@ -105,14 +105,16 @@ class Addition:
         edges = originals.edges_at(around)
         if self.edges is not None:
             edges = np.concatenate([edges, self.edges.astype(edges.dtype)])
+        ends = ends_of(edges)
+        members = distinct(np.concatenate([around.astype(ends.dtype), ends.ravel()]))
+        numbers = np.empty(members[-1] + 1, np.int32)  # only the pages that are written cost time
         # Estimates of triangles depend on the nodes' order, so the joined graph's is kept.
-        mentioned = self.positions(np.r_[around, ends_of(edges).ravel()])
-        distinct, numbers = np.unique(mentioned, return_inverse=True)
-        ends = numbers[len(around) :].reshape(2, -1)
-        lists = Adjacency.from_edges(torch.from_numpy(ends), len(distinct))
+        numbers[members[self.positions(members).argsort()]] = np.arange(len(members))
+        ends = numbers.take(ends)
+        lists = Adjacency.from_edges(torch.from_numpy(ends), len(members))
         events = Events(ends, lists, self.graph.directed, originals.measures_of(edges))
         [block] = SummaryEncoder(self.graph.schema[SUMMARIES]).transform(events, [])
-        return block[numbers[:count]]
+        return block[numbers[around[:count]]]
 
     def _joined_lists(self) -> Adjacency:
         old, added = self.graph.adjacency, self.entries

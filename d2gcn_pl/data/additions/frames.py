@@ -117,6 +117,8 @@ def _edge_list(graph: Graph, new: pa.Array, frame: pd.DataFrame, options: FileOp
 def _links(graph: Graph, new: Graph, cells: Cells, members: np.ndarray, edges: EdgeList) -> Links:
     """Read the ``edges`` of a graph of the ``members``, which are old and new nodes."""
     schema, columns = _schema(graph), {"id": members}
+    if SUMMARIES in schema:  # the edges' records are needed, but no summary of so few of them
+        schema = schema | {SUMMARIES: {}}
     if name := schema.get("node_type"):
         old, own = graph.originals.node_types, cells.text(name).fill_null("").to_pylist()
         count = graph.num_nodes

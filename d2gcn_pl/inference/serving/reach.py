@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from d2gcn_pl.data.additions.addition import Addition
+from d2gcn_pl.data.lookup import distinct
 from d2gcn_pl.graph import Adjacency
 from d2gcn_pl.loading.rows import sample_rows
 from d2gcn_pl.nn.block import Block
@@ -94,7 +95,7 @@ class Reach:
                 found = parts[-1][1]
                 if addition is not None and not hop:
                     found = addition.entries.columns[addition.entries.columns < first]
-                rings.append(np.unique(found[slots.take(found) < first]).astype(np.int64))
+                rings.append(distinct(found[slots.take(found) < first]).astype(np.int64))
                 slots[rings[-1]] = first + self.sizes[-1] + np.arange(len(rings[-1]))
                 self.sizes.append(self.sizes[-1] + len(rings[-1]))
         self.nodes, self.is_cut = np.concatenate(rings), self.sizes[-1] > limit
