@@ -1,5 +1,6 @@
 """A trained model, with data frames in and out."""
 
+import copy
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -212,13 +213,14 @@ class Model:
         return Server(self._predictor, self._provenance, self._batches(graph), self._precision)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy keeps no passes over the graph."""
-        return {name: value for name, value in vars(self).items() if name != "_server"}
+        """A copy keeps nothing that it can read or compute again."""
+        return {k: value for k, value in vars(self).items() if k not in ("_server", "_own_graph")}
 
     def _batches(self, graph: Any) -> Batches:
         data, known, read = self._data, self._provenance, self._read(graph)
         check_graph(read, self.settings, self.task, known, uses_labels=False)
-        sampler = data["negatives"] if self.network.uses_negatives else None
+        # A sampler may keep state, and calls on other graphs may be running in other threads.
+        sampler = copy.copy(data["negatives"]) if self.network.uses_negatives else None
         ranks = Ranks(device=self._predictor.means.values.device)
         shown = label_inputs(read, self.network, self.task, known)
         options = data["seed"], 1, data["per_layer"], data["batch_size"] is not None, ranks
@@ -232,10 +234,13 @@ class Model:
                 with suppress(InputError):  # as another graph need not have the model's split
                     return load_graph(source, schema, needs_edges)
             return load_graph(replace(source, split=SplitOptions()), schema, needs_edges)
-        if self._graph is not None:
-            return self._graph
+        return self._own_graph if self._graph is None else self._graph
+
+    @cached_property
+    def _own_graph(self) -> Graph:
+        """It is read once, so that predictions, reasons and exports are all of the same graph."""
         source = Source.from_settings({**self._data, "graph": own_graph(self._data, "graph=")})
-        return load_graph(source, schema, needs_edges)
+        return load_graph(source, self._provenance.schema, self.network.uses_edges)
 
 
 def _frame(chunks: Iterable["pa.Table"]) -> "pd.DataFrame":

@@ -79,3 +79,42 @@ def test_lists_of_feature_indices_and_the_command_line(tmp_path, monkeypatch):
     for flags in ([], ["--trainer.accelerator=cpu"]):
         assert main([*command, "--data.graph=joined", "--nodes=[new, 007]", *flags]) == 0
         pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected, atol=1e-5)
+
+
+def test_ends_that_only_their_order_told_apart_are_later_matched_by_name(tmp_path):
+    case, names = CASES["types"], {"source": "payer", "target": "payee"}
+    (old_nodes, old_edges), (nodes, edges) = case.graph(), case.addition(1, 4, 16)
+    old_edges, edges = old_edges.rename(columns=names), edges.rename(columns=names)
+    own = SHORT | case.settings | {"data.directed": True, "data.task": case.labels}
+    model = d2gcn_pl.fit((old_nodes, old_edges), own | {"trainer.default_root_dir": tmp_path / "a"})
+    expected = model.predict_new(nodes, edges)
+    pd.testing.assert_frame_equal(model.predict_new(nodes, edges[["payee", "payer"]]), expected)
+    swapped, expected = (old_nodes, old_edges[["payee", "payer"]]), model.predict().p_x
+    np.testing.assert_allclose(model.predict(swapped).p_x, expected, atol=1e-6)
+    own |= {"init_from": model.folder, "model.lr": 0, "trainer.default_root_dir": tmp_path / "b"}
+    np.testing.assert_allclose(d2gcn_pl.fit(swapped, own).predict().p_x, expected, atol=1e-5)
+
+
+def test_a_short_list_of_whole_numbers_is_not_taken_for_indices(tmp_path):
+    nodes, edges = CASES["structural"].graph()
+    nodes.assign(id=range(len(nodes))).to_csv(tmp_path / "nodes.csv", index=False)
+    edges.map(lambda name: int(name[1:]) // 10).to_csv(tmp_path / "edges.csv", index=False)
+    np.save(tmp_path / "features.npy", np.random.default_rng(0).integers(9, size=(len(nodes), 4)))
+    model = d2gcn_pl.fit(tmp_path, SHORT | {"trainer.default_root_dir": tmp_path / "run"})
+    assert len(model.predict_new(pd.DataFrame({"id": ["new"], "features": [[3, 0, 2, 1]]}))) == 1
+    with pytest.raises(InputError, match=r"takes 4 numbers for each node, and .* has 3"):
+        model.predict_new(pd.DataFrame({"id": ["new"], "features": [[3, 0, 2]]}))
+
+
+def test_reasons_and_exports_are_of_the_graph_that_is_served(tmp_path):
+    nodes, edges = CASES["sage"].graph()
+    (folder := tmp_path / "graph").mkdir()
+    nodes.to_csv(folder / "nodes.csv", index=False)
+    edges.to_csv(folder / "edges.csv", index=False)
+    run = d2gcn_pl.fit(folder, SHORT | {"trainer.default_root_dir": tmp_path / "run"}).folder
+    model = d2gcn_pl.load(run)
+    served = model.predict(nodes=["n0"]).p_x[0]
+    nodes.assign(a=-nodes.a)[::-1].to_csv(folder / "nodes.csv", index=False)
+    edges[:100].to_csv(folder / "edges.csv", index=False)
+    assert model.explain(["n0"], label="x", top=1).prediction[0] == pytest.approx(served, abs=1e-5)
+    assert model.tensors()["edge_index"].shape[1] > 200

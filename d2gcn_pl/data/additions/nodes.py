@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -26,6 +25,7 @@ from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.transforms import NORMALIZED, normalize_features
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.matrix import Matrix
+from d2gcn_pl.features.numbers import Flag
 from d2gcn_pl.features.structural import StructuralEncoder, Structure
 from d2gcn_pl.graph import SPLITS, Adjacency, Graph, has_label
 
@@ -55,7 +55,7 @@ def read_nodes(
     ids, cells = table.columns[id_name].combine_chunks(), Cells(table, options)
     if (is_old := find_nodes(graph, ids) >= 0).any():
         table.refuse(id_name, is_old, "is in the graph already; ask for it with predict(nodes=...)")
-    matrix = _read_matrix(frame, titles, width) if width else None
+    matrix = _read_matrix(frame, titles, width, _is_of_flags(schema)) if width else None
     matrix = matrix and replace(matrix, values=matrix.values[table.rows - 1])
 
     labels, lists = _labels(graph, cells, notes), _no_edges(len(ids))
@@ -117,10 +117,10 @@ def _matrix_titles(
     return [title for title in lists if frame[title].dtype == object][:1] or free
 
 
-def _read_matrix(frame: pd.DataFrame, titles: list[Any], width: int) -> Matrix:
+def _read_matrix(frame: pd.DataFrame, titles: list[Any], width: int, of_flags: bool) -> Matrix:
     cells = frame[titles[0]].tolist() if len(titles) == 1 else []
     try:
-        if cells and all(_are_indices(cell, width) for cell in cells):
+        if cells and of_flags and all(_are_indices(cell, width) for cell in cells):
             return Matrix(NAME, indices_as_rows(cells), open_width=True)
         values = np.array(cells or frame[titles], float).reshape(len(frame), -1)
         if values.shape[1] == width:
@@ -134,6 +134,12 @@ def _read_matrix(frame: pd.DataFrame, titles: list[Any], width: int) -> Matrix:
     )
 
 
+def _is_of_flags(schema: dict[str, Any]) -> bool:
+    """Whether lists of indices could have given the matrix. If not, a short list is a mistake."""
+    state = schema.get("matrix")
+    return bool(state) and all(each["kind"] == Flag.kind for each in state.get("columns", ()))
+
+
 def _are_indices(cell: Any, width: int) -> bool:
     """Whether a cell lists the features that are 1, as a file of features in JSON does."""
     listed = np.asarray(cell)
@@ -143,8 +149,6 @@ def _are_indices(cell: Any, width: int) -> bool:
 
 def _as_given(matrix: Matrix | None, later: list[np.ndarray], table: Table, id_name: str) -> Tensor:
     """The features of a graph whose matrix is used as it is, as PyG's and a named set's are."""
-    if matrix is not None and sp.issparse(matrix.values):
-        raise InputError(f"{NAME} has too few features; give a number for each of the model's.")
     x = np.hstack(later if matrix is None else [matrix.values, *later]).astype(np.float32)
     if (faulty := ~np.isfinite(x).all(1)).any():
         table.refuse(id_name, faulty, "has a feature that is not a finite number; replace that")

@@ -8,6 +8,7 @@ import pyarrow as pa
 from d2gcn_pl.data.files import ids as node_ids
 from d2gcn_pl.data.files.answers import add_answers
 from d2gcn_pl.data.files.assemble import assemble
+from d2gcn_pl.data.files.edges import ends_by_order
 from d2gcn_pl.data.files.features import make_features
 from d2gcn_pl.data.files.labels import read_labels
 from d2gcn_pl.data.files.links import EdgeList, read_links
@@ -22,7 +23,7 @@ from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.notes import listing
 from d2gcn_pl.features.structural import Structure
-from d2gcn_pl.graph import Adjacency, Graph, has_label
+from d2gcn_pl.graph import DIRECTED, Adjacency, Graph, has_label
 
 SCHEMA_VERSION = 1
 Schema = dict[str, Any]
@@ -47,9 +48,10 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
         _check_named_columns(nodes, edges, options)
     nodes = tables.nodes = node_ids.sort_by_id(nodes, id_name)  # frees the unsorted table
     ids, cells = nodes.columns[id_name].combine_chunks(), Cells(nodes, options)
-    listed = None
+    listed, end_names = None, {}
     if edges is not None and (len(edges) or needs_edges):
         numbers = node_ids.number_ends(edges, ends, ids, nodes.name)
+        end_names = ends_by_order(edges, ends)
         for end in ends:
             del edges.columns[end]
         pa.default_memory_pool().release_unused()
@@ -76,6 +78,8 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
         )
     roles: Schema = {"id": id_name, "label": label, "split": split_name}
     roles[IGNORED_FILES] = options.listed("ignore_files")
+    if links.state.get(DIRECTED):
+        roles |= end_names
     schema = schema or {"version": SCHEMA_VERSION, **roles, **labels.state, **links.state, **made}
     return Graph(
         links.adjacency,

@@ -17,6 +17,7 @@ from d2gcn_pl.features.base import State
 from d2gcn_pl.features.notes import listing
 
 ENDS = "source_column", "target_column"
+END_NAMES = "edge_ends"  # a key of the schema, if only their order told source from target
 _EDGE_IDS = {"id", "~id", "_id", ":id", "id_attribute", "edge_id", "eid", ":ignore", "timeset"}
 _FEW_ROWS = 4  # in so few rows, a column can count or be free of repeats by chance
 _SOME_ROWS = 12
@@ -64,6 +65,12 @@ def find_ends(
             + (f" {NO_EDGES_HINT}" if ids is None else "")
         )
     return [source or rest[0], target or rest[-1]]
+
+
+def ends_by_order(edges: Table, ends: list[str]) -> State:
+    """The part of a directed graph's schema that lets later tables list the ends either way."""
+    is_named = any(plain(end) in usual_names(option) for end in ends for option in ENDS)
+    return {} if is_named or _is_bare(edges) else {END_NAMES: ends}
 
 
 def _likely_ends(edges: Table, names: list[str], wanted: int, ids: Values | None) -> list[str]:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from d2gcn_pl.data.files import evidence
 from d2gcn_pl.data.files import ids as node_ids
 from d2gcn_pl.data.files.edges import (
+    END_NAMES,
     doubt_about_ends,
     end_candidates,
     find_ends,
@@ -112,6 +113,9 @@ def merge_edges(
         ends = [name for name in end_candidates(table, own) if types and types.named_by(name)]
         if len(ends) != 2:
             ends = find_ends(table, types.all_ids if types else ids, own, schema)
+        is_chosen = own.source_column or own.target_column
+        if schema and schema.get(END_NAMES) == ends[::-1] and not is_chosen:
+            ends = ends[::-1]
         if schema is None and types is None:
             _check_ends(table, ends, ids, own)
         weight = find_weight(table, ends, own, schema)

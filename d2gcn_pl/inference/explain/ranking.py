@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.explain.replay import Replay, Subject
 from d2gcn_pl.inference.explain.search import strongest
 
@@ -15,7 +14,7 @@ RANKED_ON = 1024  # nodes
 
 def rank(subject: Subject, top: int) -> list[dict[str, Any]]:
     """The ``top`` columns, and words, whose removal from all nodes changes predictions most."""
-    replay, columns = Replay(subject, sample(subject.graph)), subject.columns
+    replay, columns = Replay(subject, sample(subject)), subject.columns
     task = subject.predictor.task
 
     def numbers(gates: Tensor) -> Tensor:
@@ -50,9 +49,10 @@ def rank(subject: Subject, top: int) -> list[dict[str, Any]]:
     )
 
 
-def sample(graph: Graph) -> Tensor:
-    """The nodes to rank the columns on. They are outside training, if any are."""
+def sample(subject: Subject) -> Tensor:
+    """The nodes to rank the columns on. They are outside the model's training, if any are."""
+    graph = subject.graph
     nodes = torch.randperm(graph.num_nodes, generator=torch.Generator().manual_seed(0))
     nodes = nodes if graph.target_nodes is None else nodes[graph.target_nodes[nodes]]
-    others = nodes[~torch.isin(nodes, graph.splits["train"])]
+    others = nodes[~torch.isin(nodes, subject.provenance.nodes_to_show(graph))]
     return (others if len(others) else nodes)[:RANKED_ON].sort().values

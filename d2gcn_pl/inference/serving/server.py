@@ -47,8 +47,7 @@ class Server:
     ) -> None:
         self.graph, self._predictor, network = batches.graph, predictor, predictor.network
         self._mixed, self._lock = _MIXED.get(precision), threading.Lock()
-        sampler = copy.copy(batches.sampler)  # which may keep state
-        self._batches = replace(batches, sampler=sampler)  # each pass uses a copy, and frees it
+        self._batches, sampler = batches, batches.sampler  # each pass uses a copy, and frees it
         self._hops = network.num_layers if network.uses_edges else 0
         # Such networks have no layers to take apart, and such draws search the whole graph.
         self._is_local = not (sampler and sampler.is_local) and not any(

@@ -9,6 +9,7 @@ from typing import Any
 
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
 from d2gcn_pl.data.feature_names import feature_names
+from d2gcn_pl.data.files.edges import END_NAMES
 from d2gcn_pl.data.files.links import SUMMARIES
 from d2gcn_pl.features.base import State
 from d2gcn_pl.features.embedding import Embedding
@@ -41,6 +42,8 @@ def with_earlier_scales(new: State, old: State) -> tuple[State, set[str]]:
             schema.pop(WEIGHT_SCALING, None)
             schema["weight_unit"] = old["weight_unit"]
         schema |= _only(old, WEIGHT_SCALING)
+    if new.get(END_NAMES, [])[::-1] == old.get(END_NAMES):
+        schema[END_NAMES] = old[END_NAMES]
     if "weight_mean" in new:
         schema |= _only(old, "weight_mean")
     return schema, stale
