@@ -241,3 +241,27 @@ def test_two_ranks_reach_the_weights_of_one(cli, tmp_path):
     cli("fit", *flags, "--trainer.default_root_dir=one")
     Job(tmp_path / "two", "fit", *flags, ranks=2).succeeds()
     assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), rtol=0, atol=1e-4)
+
+
+def test_columns_are_ranked_outside_the_split_that_the_run_inherited():
+    graph = tables(0, 120)
+    fit(graph, "old", SMALL, {"model.stack": "relational", "model.label_inputs": True})
+    write(grown(graph), "graph")
+    new = fit("graph", "new", STILL, init_from="old")
+    ranking = d2gcn_pl.load("new").rank_columns().set_index("reason").importance
+    assert ranking["known labels"] > 0
+    pd.testing.assert_series_equal(ranking, new.rank_columns().set_index("reason").importance)
+
+
+def test_the_first_step_of_a_full_batch_is_small_unless_the_user_says_otherwise():
+    graph, once = tables(0, 120), {"trainer.max_epochs": 1, "model.lr": 0.01}
+    before = fit(graph, "old", SMALL).network.encoder.weight
+
+    def moved(folder, *settings):
+        after = fit(graph, folder, once, *settings, init_from="old").network.encoder.weight
+        return (after - before).abs().max().item()
+
+    assert moved("gentle") == pytest.approx(0.01 / 11, rel=0.01)
+    assert moved("abrupt", {"model.warmup_epochs": 0}) == pytest.approx(0.01, rel=0.01)
+    batched = fit(graph, "batched", once, {"data.batch_size": 32}, init_from="gentle")
+    assert batched.settings.warmup_epochs == 0

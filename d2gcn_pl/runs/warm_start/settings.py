@@ -14,6 +14,10 @@ from d2gcn_pl.negatives.spec import from_spec
 from d2gcn_pl.runs.warm_start.earlier import checkpoint_at, read_earlier
 from d2gcn_pl.settings import ARCHITECTURE
 
+# A new Adam's first steps move every weight by the whole learning rate, which undoes much of the
+# earlier training. An epoch of mini-batches has enough steps to recover before it is validated.
+_FULL_BATCH_WARMUP = 10  # epochs
+
 
 def inherited(given: Namespace, objects: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The defaults of a run with ``init_from``, and apart from them its network's arguments.
@@ -21,7 +25,7 @@ def inherited(given: Namespace, objects: Collection[str]) -> tuple[dict[str, Any
     The parser would import any class that those arguments name. A run that has a checkpoint of its
     own takes all of this from there, so resuming does not need the earlier model.
     """
-    path = checkpoint_at(given.init_from)
+    path = earlier = checkpoint_at(given.init_from)
     if root := given.trainer.default_root_dir:
         last = Path(root, "checkpoints", "last.ckpt").expanduser()
         path = last if last.exists() else path
@@ -29,6 +33,10 @@ def inherited(given: Namespace, objects: Collection[str]) -> tuple[dict[str, Any
     settings, data = stored_settings(checkpoint), dict(checkpoint["datamodule_hyper_parameters"])
     later = dict.fromkeys(["in_channels", "out_channels", *ARCHITECTURE])  # which need the graph
     model: dict[str, Any] = settings.plain() | later | {"network_args": {}}
+    if path is earlier:
+        is_full_batch = not (given.data.batch_size or data["batch_size"])
+        warms_up = is_full_batch and not given.get("lr_scheduler")
+        model["warmup_epochs"] = _FULL_BATCH_WARMUP * warms_up
     if given.model.network or "model.network" in objects:
         del model["network"]
     else:
