@@ -87,12 +87,12 @@ def json_tables(name: str, content: Any, role: str) -> list[Table]:
         links = [{"source": node, "target": other} for node in content for other in content[node]]
         return [replace(Table.of_records(name, links), role=role)]
     if _are_records(values):
-        columns = Table.of_records(name, values, ["id"]).columns
+        by_name = Table.of_records(name, values, ["id"]).columns
     elif _has_dicts(values):
         return []
     else:
-        columns = {title: values}
-    return [Table.of(name, [("id", list(content)), *columns.items()], role=role)]
+        by_name = {title: values}
+    return [Table.of(name, [("id", list(content)), *by_name.items()], role=role)]
 
 
 def _adjacent(nodes: list[Any], rows: list[Any]) -> list[Any]:
