@@ -21,13 +21,14 @@ from d2gcn_pl.tasks.scores import Scores, from_counts
 from d2gcn_pl.tasks.task import Columns, Task, joined, probability_columns
 
 UNEVEN_SHARE = 0.75  # of the labels in one class, from which accuracy says little
+RARE_SHARE = 0.15  # under which a threshold is worth the accuracy that it costs
 
 
 class Classes(Task):
     """The outputs are logits, one for each class.
 
-    The label is the likeliest class. Of two uneven classes, it is the rare one where that class's
-    margin over the other passes a threshold.
+    The label is the likeliest class. If one of two classes is rare, it is the label where its margin
+    over the other passes a threshold.
     """
 
     name = "classes"
@@ -104,11 +105,12 @@ class Classes(Task):
             self._class_weights = counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))
         counts = counts + validated  # as a user may have balanced the training nodes alone
         uneven = counts.max() >= UNEVEN_SHARE * counts.sum()
+        is_rare = counts.min() < RARE_SHARE * counts.sum()
         self.fitted.labels = {
             "rarest": _rarest_of(counts),
             "uneven": uneven,
             # The likeliest class is the rule with the best accuracy.
-            "thresholded": uneven & (classes == 2 and self.settings.monitor != "acc"),
+            "thresholded": is_rare & (classes == 2 and self.settings.monitor != "acc"),
         }
         if not uneven:
             return "acc"

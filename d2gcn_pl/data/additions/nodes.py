@@ -136,7 +136,7 @@ def _read_matrix(frame: pd.DataFrame, titles: list[Any], width: int, of_flags: b
 
 def _is_of_flags(schema: dict[str, Any]) -> bool:
     """Whether lists of indices could have given the matrix. If not, a short list is a mistake."""
-    state = schema.get("matrix")
+    state = schema.get("matrix") or {}
     return bool(state) and all(each["kind"] == Flag.kind for each in state.get("columns", ()))
 
 
