@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,6 +10,8 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 import torch
+from matplotlib import rcParams
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 import d2gcn_pl
@@ -16,6 +19,7 @@ from benchmarks.reasons import found_share, plant
 from d2gcn_pl.cli.main import main
 from d2gcn_pl.data.files.locate import data_files
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.inference.explain import picture
 
 ODD_IDS = {"n20": "007", "n21": "=1+1", "n22": "$\\x{ <&> 節点"}
 
@@ -90,6 +94,21 @@ def test_a_picture_shows_any_id_as_it_is(planted, tmp_path):
 
 
 @pytest.mark.slow
+def test_threads_that_draw_keep_their_style_and_leave_the_users(tmp_path, monkeypatch):
+    seen = []
+
+    def draw(graph, pauses, unit):
+        time.sleep(pauses[0])
+        seen.append(rcParams["text.parse_math"])
+        return Figure((1, 1))
+
+    monkeypatch.setattr(picture, "draw", draw)
+    with ThreadPoolExecutor(2) as pool:
+        for pause in (0.05, 0.3):
+            pool.submit(picture.write_picture, tmp_path / f"{pause}.svg", None, [pause], "")
+    assert seen == [False, False] and rcParams["text.parse_math"]
+
+
 def test_reasons_in_the_graphs_folder_are_not_read_as_data(planted, explain, tmp_path):
     folder = shutil.copytree(planted[1], tmp_path / "copy")
     assert explain(f"--data.graph={folder}", "--nodes=007", f"--output={folder}/labels.csv") == 0

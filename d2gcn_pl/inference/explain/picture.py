@@ -1,6 +1,7 @@
 """A picture of each explained node: its surroundings, beside its reasons as bars."""
 
 import math
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
@@ -30,12 +31,12 @@ _STYLE: Any = {
     "text.usetex": False,
     "font.size": 9,
 }
+_drawing = threading.Lock()  # Matplotlib's settings are shared by all threads
 
 
-@rc_context(_STYLE)
 def write_picture(path: Path, graph: Graph, explanations: list[Explanation], unit: str) -> None:
     """Draw the first ``MAX_PANELS`` explanations as PNG or SVG. ``unit`` is that of the effects."""
-    with warnings.catch_warnings(), replacing(path) as scratch:
+    with _drawing, rc_context(_STYLE), warnings.catch_warnings(), replacing(path) as scratch:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = draw(graph, explanations[:MAX_PANELS], unit)
         kind = path.suffix[1:].lower()
