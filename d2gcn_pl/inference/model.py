@@ -239,7 +239,8 @@ class Model:
     @cached_property
     def _own_graph(self) -> Graph:
         """It is read once, so that predictions, reasons and exports are all of the same graph."""
-        source = Source.from_settings({**self._data, "graph": own_graph(self._data, "graph=")})
+        remedy = "graph= or, for predict_new, fit on files and keep them where they are"
+        source = Source.from_settings({**self._data, "graph": own_graph(self._data, remedy)})
         return load_graph(source, self._provenance.schema, self.network.uses_edges)
 
 

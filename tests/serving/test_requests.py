@@ -118,3 +118,8 @@ def test_reasons_and_exports_are_of_the_graph_that_is_served(tmp_path):
     edges[:100].to_csv(folder / "edges.csv", index=False)
     assert model.explain(["n0"], label="x", top=1).prediction[0] == pytest.approx(served, abs=1e-5)
     assert model.tensors()["edge_index"].shape[1] > 200
+
+
+def test_a_model_without_its_graph_gives_a_remedy_for_new_nodes(trained):
+    with pytest.raises(InputError, match="for predict_new, fit on files"):
+        d2gcn_pl.load(trained("residual").folder).predict_new(NODES, EDGES)
