@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# A worker for each core, up to four, and a thread for each worker.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 # Each is a version, which uv finds or downloads, or the path of an interpreter.
 OLDEST_PYTHON ?= 3.11
@@ -14,11 +16,11 @@ demo: $(READY)
 	$(BIN)/python -m d2gcn_pl fit --config configs/demo.yaml
 
 test: $(READY)
-	$(BIN)/python -m pytest -m "not slow" $(PYTEST_ARGS)
+	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
 
 # The tests that start processes or are exhaustive.
 test-slow: $(READY)
-	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
+	$(PYTEST) -m slow $(PYTEST_ARGS)
 
 test-all: test test-slow
 

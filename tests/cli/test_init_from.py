@@ -153,6 +153,7 @@ def write(graph, folder):
 
 
 @pytest.mark.parametrize("batches", [[], ["--data.batch_size=32"]], ids=["full", "mini"])
+@pytest.mark.slow
 def test_it_resumes_without_the_earlier_run_and_test_gives_its_metrics(cli, batches):
     write(graph := tables(0, 120), "graph")
     old = "--data.graph=graph", "--model.hidden_channels=8", "--trainer.max_epochs=2", *batches

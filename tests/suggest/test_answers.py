@@ -38,6 +38,7 @@ def labels_of(graph):
 
 
 @given(st.lists(st.lists(st.integers(0, 59), max_size=8), min_size=1, max_size=3), st.booleans())
+@pytest.mark.slow
 def test_the_labels_are_those_of_all_rounds(tmp_path_factory, rounds, has_column):
     own = [0, 1, 20, 21] if has_column else []
     columns = {"target": known(NAMES, own)} if has_column else {}

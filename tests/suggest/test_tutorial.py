@@ -4,11 +4,13 @@ import re
 import shutil
 
 import pandas as pd
+import pytest
 
 import d2gcn_pl
 from tests.test_tutorial import ROOT, run
 
 
+@pytest.mark.slow
 def test_two_rounds_from_no_labels(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples" / "shop", tmp_path / "examples" / "shop")
     monkeypatch.chdir(tmp_path)

@@ -110,4 +110,5 @@ def _keep_label_scale(module: D2GCNModule, graph: Graph, state: Weights, outputs
     module.fitted.labels = {
         name: outputs.take(values, fresh[name]) if values.dim() else torch.clone(values)
         for name, values in part_of(state, "fitted.labels.").items()
+        if name in fresh  # the centre of embeddings is measured after training
     }

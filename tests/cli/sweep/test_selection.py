@@ -49,6 +49,7 @@ def test_regression_has_its_own_metrics(tmp_path, monitor, conclusion):
     assert "| test/r2 |" in text and text.endswith(f"{conclusion}.\n")
 
 
+@pytest.mark.slow
 def test_an_automatic_monitor_is_the_one_that_the_runs_chose(cli, forked):
     write_store(graph_of("rare class"), Path("store"))
     Path("study.yaml").write_text("{grid: {model.lr: [0.001, 0.02]}, seeds: 1}")

@@ -106,6 +106,7 @@ def test_a_split_in_the_control_is_ignored_with_a_warning(tmp_path, caplog):
     assert text == report(tmp_path, trials, **sweep, control={"k": 1})
 
 
+@pytest.mark.slow
 def test_each_graph_repeats_over_its_own_official_splits(cli, forked):
     save_graph("three.npz", 3)
     save_graph("two.npz", 2)
@@ -146,6 +147,7 @@ def test_more_splits_than_the_graph_has_are_refused_before_training(cli):
     assert not list(Path().rglob("seed-*"))
 
 
+@pytest.mark.slow
 def test_the_few_labels_sweep_pools_its_ten_splits(tmp_path):
     sweep = yaml.safe_load((CONFIGS / "sweeps" / "few_labels.yaml").read_text())
     del sweep["settings"]
