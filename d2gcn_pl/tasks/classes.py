@@ -27,8 +27,8 @@ RARE_SHARE = 0.15  # under which a threshold is worth the accuracy that it costs
 class Classes(Task):
     """The outputs are logits, one for each class.
 
-    The label is the likeliest class. If one of two classes is rare, it is the label where its margin
-    over the other passes a threshold.
+    The label is the likeliest class. If one of two classes is rare, it is the label where its
+    margin over the other passes a threshold.
     """
 
     name = "classes"
