@@ -15,7 +15,6 @@ from torch import Tensor
 
 from d2gcn_pl.atomic import recover, replacing
 from d2gcn_pl.data.matrices import as_tensor, csr_tensor, row_chunks
-from d2gcn_pl.data.originals import Originals
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import SPLITS, Adjacency, DrawnSplits, Graph
 
@@ -195,6 +194,8 @@ def _map_graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     described = {key: manifest[key] for key in DESCRIBED if key in manifest}
     described["target_nodes"] = optional("target_nodes")
     if state := manifest.get("originals"):
+        from d2gcn_pl.data.originals import Originals  # which loads pyarrow
+
         names = "node_types.npy", "edges.npy"
         arrays = [_map_array(folder / name) if name in files else None for name in names]
         described["originals"] = Originals.restored(state, *arrays)
