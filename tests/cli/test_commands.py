@@ -64,6 +64,7 @@ def test_every_config_parses_with_and_without_negatives(path):
     assert RunConfig.from_args([*args, "--data.negatives=null"]).make_data().draws is None
 
 
+@pytest.mark.slow
 def test_cora_learns_from_its_config(cli, real_data, tmp_path):
     cli(
         "fit",

@@ -31,6 +31,7 @@ def ensemble(tmp_path_factory):
 
 @pytest.mark.parametrize("mode", ["full batch", "mini-batches"])
 @pytest.mark.parametrize("name", FITTED)
+@pytest.mark.slow
 def test_the_contract(name, mode, tmp_path):
     reported = check_contract([*GRAPH, f"--model.stack={name}"], mode, tmp_path)
     assert reported["test/acc"] < 0.5 if name == "majority" else reported["test/acc"] > 0.8

@@ -22,6 +22,7 @@ def test_every_task_is_covered():
 
 @in_every_mode
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_the_contract(kind, mode, tmp_path):
     write_store(graph_of(kind), store := tmp_path / "store")
     reported = check_contract([f"--data.graph={store}"], mode, tmp_path)

@@ -191,6 +191,7 @@ def test_arrays_with_ids_names_and_several_splits():
         ("snap_com_dblp", 317080, 1049866, 129, 0),
     ],
 )
+@pytest.mark.slow
 def test_real_files_need_no_options(real_data, path, nodes, edges, features, classes):
     graph = read(real_data / "files" / path)
     assert (graph.num_nodes, len(graph.adjacency.indices) // 2) == (nodes, edges)
