@@ -1,6 +1,7 @@
 """Layers and networks, in plain ``torch.nn``."""
 
 from d2gcn_pl.nn.conv import D2GCNConv
+from d2gcn_pl.nn.direct import DirectNetwork
 from d2gcn_pl.nn.ensemble import Ensemble
 from d2gcn_pl.nn.gat import GAT
 from d2gcn_pl.nn.label_propagation import LabelPropagation
@@ -26,3 +27,8 @@ STACKS: dict[str, type[Network]] = {
     "ensemble": Ensemble,
 }
 """The choices of ``model.stack``. A constructor gets the settings that it has arguments for."""
+
+
+def is_direct(stack: object) -> bool:
+    """Whether a value of ``model.stack`` names a network that is fitted without epochs."""
+    return stack is not None and issubclass(STACKS[str(stack)], DirectNetwork)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import torch
 from torch import Tensor
 
 from d2gcn_pl.data.files.options import NO_LABEL, flag
+from d2gcn_pl.data.lookup import ids_of
 from d2gcn_pl.data.sources import Source, load_with_any_labels
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
@@ -92,8 +92,7 @@ def suggestions(graph: Graph, source: Source, count: int, model: Model | None) -
 
 
 def _ids(graph: Graph, nodes: Tensor) -> list[str]:
-    ids = nodes.numpy() if graph.ids is None else graph.ids.take(nodes.numpy())
-    return pa.array(ids).cast(pa.string()).to_pylist()
+    return ids_of(graph, nodes.numpy()).to_pylist()
 
 
 def _probabilities(model: Model, source: Source, ids: list[str]) -> np.ndarray:

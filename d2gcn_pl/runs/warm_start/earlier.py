@@ -7,8 +7,7 @@ from torch import Tensor
 
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.inference.checkpoint import read_checkpoint, stored_settings
-from d2gcn_pl.nn import STACKS
-from d2gcn_pl.nn.direct import DirectNetwork
+from d2gcn_pl.nn import is_direct
 
 Weights = dict[str, Tensor]
 
@@ -23,12 +22,12 @@ def read_earlier(path: Path) -> dict[str, Any]:
     """The checkpoint or, for an ensemble, one of its heaviest member that was trained in epochs."""
     checkpoint = read_checkpoint(path)
     settings, state = stored_settings(checkpoint), checkpoint["state_dict"]
-    if _trains_in_epochs(settings.stack):
+    if not is_direct(settings.stack):
         return checkpoint
     members = [
         (member, part_of(state, f"model.members.{number}."))
         for number, member in enumerate(settings.members)
-        if _trains_in_epochs(member["stack"])
+        if not is_direct(member["stack"])
     ]
     if not members:
         raise InputError(
@@ -49,7 +48,3 @@ def read_earlier(path: Path) -> dict[str, Any]:
 
 def part_of(state: Weights, prefix: str) -> Weights:
     return {key.removeprefix(prefix): each for key, each in state.items() if key.startswith(prefix)}
-
-
-def _trains_in_epochs(stack: Any) -> bool:
-    return stack is None or not issubclass(STACKS[stack], DirectNetwork)

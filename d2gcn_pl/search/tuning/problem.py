@@ -8,8 +8,7 @@ import yaml
 
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
-from d2gcn_pl.nn import STACKS
-from d2gcn_pl.nn.direct import DirectNetwork
+from d2gcn_pl.nn import is_direct
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.parser import TRAINER_DEFAULTS
 from d2gcn_pl.search.combine import OF_THE_TASK
@@ -110,10 +109,6 @@ class Problem:
             if isinstance(fanouts := self.settings["data"][name], list):
                 return len(fanouts)
         return wanted and min(wanted, self.default.model.get("num_layers", _MINI_BATCH_LAYERS))
-
-
-def is_direct(stack: str) -> bool:
-    return issubclass(STACKS[stack], DirectNetwork)
 
 
 def prepared_task(model: ModelSettings, graph: Graph) -> tuple[Task, str]:

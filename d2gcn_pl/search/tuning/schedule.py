@@ -8,8 +8,9 @@ other seeds, which measures what the negatives add and gives the ensemble its me
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from d2gcn_pl.nn import is_direct
 from d2gcn_pl.search.tuning.journal import Entry, Role, ranked
-from d2gcn_pl.search.tuning.problem import Problem, is_direct
+from d2gcn_pl.search.tuning.problem import Problem
 from d2gcn_pl.search.tuning.recipes import RIVALS, Recipe
 
 _EXPLORING = 0.65  # of the time, or of the trials
