@@ -62,4 +62,6 @@ class _Activate(torch.autograd.Function):
         (out,) = ctx.saved_tensors
         if torch.is_grad_enabled():  # a second derivative is wanted
             return *(grad * (out > 0) * factor for factor in ctx.factors), None, None, None
-        return *cpu.gate(grad, out, *ctx.factors), None, None, None
+        if ctx.needs_input_grad[1]:
+            return *cpu.gate(grad, out, ctx.factors), None, None, None
+        return *cpu.gate(grad, out, ctx.factors[:1]), None, None, None, None

@@ -92,13 +92,13 @@ class Block:
 
     def own_rows(self, x: Tensor) -> Tensor:
         """The rows of ``x``, which has one for each column, that belong to this block's nodes."""
+        if len(x) == self.height:  # a slice would copy its gradient
+            return x
         return x[self.first : self.first + self.height]
 
     def masked(self, matrix: SparseMatrix) -> SparseMatrix:
         """A matrix that has the entries of ``neighbors``, times the ``mask``."""
-        if self.mask is None:
-            return matrix
-        return SparseMatrix(matrix.pattern, matrix.values * self.mask)
+        return matrix if self.mask is None else matrix.scaled(self.mask)
 
     @_derived
     def entries(self) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,7 @@ There, torch's sort, masks and element-wise operations take longer than the laye
 Every other device and precision uses torch's.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
 
-from d2gcn_kernels.cpu.compiler import kernel
+from d2gcn_kernels.cpu.compiler import kernel, routine
+from d2gcn_kernels.cpu.lanes import WIDTH, fma, load, prefetch, store, zeros
 from d2gcn_kernels.cpu.threads import run_in_threads
 
+CHANNELS_AT_ONCE = 4 * WIDTH  # whose sums stay in registers during a sparse product
 _VALUES_AT_ONCE = 2**15
+_ENTRIES_AHEAD = 16  # how early a sparse product starts to fetch a dense row
 
 
 def can_take(*tensors: Tensor) -> bool:
@@ -47,6 +51,51 @@ def _counting_sort(keys: np.ndarray, starts: np.ndarray, order: np.ndarray) -> N
     for at, key in enumerate(keys):
         order[starts[key + 1]] = at
         starts[key + 1] += 1
+
+
+def multiply(matrices: Sequence[Sequence[Tensor]], dense: Tensor, onto: Tensor | None) -> Tensor:
+    """The sum of CSR matrices, each ``(indptr, columns, values)``, times ``dense``.
+
+    The width must be a multiple of ``CHANNELS_AT_ONCE``. With ``onto``, the result is added to it.
+    """
+    out = dense.new_empty(len(matrices[0][0]) - 1, dense.shape[1]) if onto is None else onto
+    parts, rows = tuple(tuple(map(_array, matrix)) for matrix in matrices), _array(dense)
+    run_in_threads(_multiply, len(out), parts, rows, _array(out), onto is not None)
+    return out
+
+
+@kernel
+def _multiply(
+    start: int, stop: int, matrices: Any, dense: np.ndarray, out: np.ndarray, adds: bool
+) -> None:
+    for first in range(0, dense.shape[1], CHANNELS_AT_ONCE):
+        _multiply_channels(start, stop, matrices, dense, out, adds, first)
+
+
+@routine
+def _multiply_channels(
+    start: int, stop: int, matrices: Any, dense: np.ndarray, out: np.ndarray, adds: bool, first: int
+) -> None:
+    places = first, first + WIDTH, first + 2 * WIDTH, first + 3 * WIDTH
+    for row in range(np.uintp(start), np.uintp(stop)):
+        a = b = c = d = zeros(out)
+        if adds:
+            a, b, c, d = _load_four(out, row, places)
+        for indptr, columns, values in matrices:
+            last = np.uintp(len(columns) - 1)
+            for at in range(np.uintp(indptr[row]), np.uintp(indptr[row + np.uintp(1)])):
+                coming = dense[np.uintp(columns[min(at + np.uintp(_ENTRIES_AHEAD), last)])]
+                for place in places:
+                    prefetch(coming, place)
+                value, (e, f, g, h) = values[at], _load_four(dense, columns[at], places)
+                a, b, c, d = fma(value, e, a), fma(value, f, b), fma(value, g, c), fma(value, h, d)
+        for place, sums in zip(places, (a, b, c, d)):  # noqa: B905 (Numba has no strict)
+            store(out, row, place, sums)
+
+
+@routine
+def _load_four(x: np.ndarray, row: int, at: Any) -> Any:
+    return load(x, row, at[0]), load(x, row, at[1]), load(x, row, at[2]), load(x, row, at[3])
 
 
 def activate(x: Tensor, anchor: Tensor, alpha: float, relu: bool, p: float, seed: int) -> Tensor:
@@ -91,12 +140,12 @@ def _coin(_: Any, seed: Any, place: Any) -> Any:
     return types.uint32(seed, place), build
 
 
-def gate(grad: Tensor, out: Tensor, first: float, second: float) -> tuple[Tensor, Tensor]:
-    """``grad`` where ``out`` is positive and zero elsewhere, times each of two factors."""
-    results = out.new_empty(out.shape), out.new_empty(out.shape)
-    arrays = [_array(t).reshape(-1) for t in (grad, out, *results)]
-    factors = np.float32(first), np.float32(second)
-    run_in_threads(_gate, out.numel(), *factors, *arrays, grain=_VALUES_AT_ONCE)
+def gate(grad: Tensor, out: Tensor, factors: tuple[float, ...]) -> list[Tensor]:
+    """``grad`` where ``out`` is positive and zero elsewhere, times each of one or two factors."""
+    results = [out.new_empty(out.shape) for _ in factors]
+    arrays = [_array(t).reshape(-1) for t in (grad, out, results[0], results[-1])]
+    numbers = np.float32(factors[0]), np.float32(factors[-1]), len(factors) > 1
+    run_in_threads(_gate, out.numel(), *numbers, *arrays, grain=_VALUES_AT_ONCE)
     return results
 
 
@@ -106,6 +155,7 @@ def _gate(
     stop: int,
     first: np.float32,
     second: np.float32,
+    both: bool,
     grad: np.ndarray,
     out: np.ndarray,
     by_first: np.ndarray,
@@ -114,4 +164,6 @@ def _gate(
     for at in range(np.uintp(start), np.uintp(stop)):
         value = grad[at]
         value = value if out[at] > 0 else np.float32(0)
-        by_first[at], by_second[at] = first * value, second * value
+        by_first[at] = first * value
+        if both:
+            by_second[at] = second * value

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from d2gcn_pl.nn.block import Block, Edges
-from d2gcn_pl.nn.sparse import Rows
+from d2gcn_pl.nn.sparse import Rows, product
 
 Messages = tuple[Tensor, Tensor]
 """What each node sends as a neighbour, and as a negative: one tensor if the weights are shared."""
@@ -61,10 +61,14 @@ class Propagation(nn.Module):
 
     def aggregate(self, messages: Messages, block: Block) -> Tensor:
         """The neighbours' messages, less ω times the negatives'."""
-        out = self.from_neighbors(messages[0], block)
-        if block.negatives is None:
-            return out
-        return out.addcmul_(block.negatives.times(messages[1]), self.omega, value=-1)
+        sent, negatives = messages[0], block.negatives
+        if negatives is None:
+            return self.from_neighbors(sent, block)
+        is_gcn = type(self).from_neighbors is Propagation.from_neighbors
+        if is_gcn and messages[1] is sent and not self.omega.requires_grad:  # one product will do
+            return product([block.masked(block.neighbors), negatives.scaled(-self.omega)], sent)
+        out = self.from_neighbors(sent, block)
+        return out.addcmul_(negatives.times(messages[1]), self.omega, value=-1)
 
     def from_neighbors(self, sent: Tensor, block: Block) -> Tensor:
         return block.masked(block.neighbors).times(sent)

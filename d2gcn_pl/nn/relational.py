@@ -13,10 +13,11 @@ from d2gcn_pl.nn.labels import LabelEncoder
 from d2gcn_pl.nn.network import MANY_FEATURES, LayeredNetwork
 from d2gcn_pl.nn.propagation import Messages, Propagation
 from d2gcn_pl.nn.runner import BlockRunner, last
-from d2gcn_pl.nn.sparse import Rows, as_rows, linear
+from d2gcn_pl.nn.sparse import Rows, SparseMatrix, as_rows, linear, product
 
 _TYPICAL_LOG_DEGREE = 2.0
 _FEW_FEATURES = 100  # of which none can be spared for dropout
+_MOST_MERGED = 4  # relations; with more, a product of the negatives' own is cheaper
 _MOST_KEPT = 2**25  # the largest hidden state whose layers are not computed again for backward
 
 
@@ -55,18 +56,29 @@ class RelationalLayer(Propagation):
 
     def aggregate(self, messages: Messages, block: Block) -> Tensor:
         sent, degree = messages[0], block.log_degree() - _TYPICAL_LOG_DEGREE
-        out = self.root(block.own_rows(sent))
-        out = out.addr(degree.to(out.dtype), self.degree_weight.to(out.dtype))
-        weights = self.lin.weight.chunk(self.relations, 1)
-        terms = list(zip(block.relation_means(self.relations), weights, strict=True))
-        if block.negatives is not None:
-            terms.append((block.negatives, -self.omega * self._negatives_weight()))
-        for matrix, weight in terms:
+        offsets = torch.stack([self.degree_weight, self.root.bias])
+        out = torch.stack([degree, torch.ones_like(degree)], 1).to(offsets.dtype) @ offsets
+        _add_linear(out, block.own_rows(sent), self.root.weight)
+        for matrices, weight in self._terms(block):
             if self.training and block.height == len(sent):  # the backward pass keeps no sums
-                out += matrix.times(linear(sent, weight))
+                product(matrices, linear(sent, weight), onto=out)
             else:
-                out += linear(matrix.times(sent), weight)
+                _add_linear(out, product(matrices, sent), weight)
         return out
+
+    def _terms(self, block: Block) -> list[tuple[list[SparseMatrix], Tensor]]:
+        """Each weight, after the matrices whose sum it is multiplied by."""
+        means, weights = (
+            block.relation_means(self.relations),
+            self.lin.weight.chunk(self.relations, 1),
+        )
+        terms = [([mean], weight) for mean, weight in zip(means, weights, strict=True)]
+        if block.negatives is None:
+            return terms
+        if self.neg_lin is not None or self.omega.requires_grad or self.relations > _MOST_MERGED:
+            return [*terms, ([block.negatives], -self.omega * self._negatives_weight())]
+        share = block.negatives.scaled(-self.omega / self.relations)  # as Θ' is the mean of the Θ_r
+        return [([*matrices, share], weight) for matrices, weight in terms]
 
     def subtract_mean(self, sums: Tensor, counts: Tensor, mean: Tensor) -> Tensor:
         return super().subtract_mean(sums, counts, self._negatives_weight() @ mean)
@@ -75,6 +87,10 @@ class RelationalLayer(Propagation):
         if self.neg_lin is not None:
             return self.neg_lin.weight
         return self.lin.weight.unflatten(1, (self.relations, -1)).mean(1)
+
+
+def _add_linear(out: Tensor, x: Tensor, weight: Tensor) -> None:
+    out.addmm_(x.to(out.dtype), weight.T.to(out.dtype))
 
 
 class Relational(LayeredNetwork):

@@ -90,12 +90,47 @@ class SparseMatrix:
         pattern = Pattern(send(old.indptr, device), send(old.columns, device), old.width)
         return SparseMatrix(pattern, send(self.values, device))
 
+    def scaled(self, factor: Tensor) -> "SparseMatrix":
+        return SparseMatrix(self.pattern, self.values * factor)
+
     def times(self, dense: Tensor) -> Tensor:
-        if len(dense) != self.pattern.width:
-            raise ValueError(f"Cannot multiply {self.pattern.width} columns by {len(dense)} rows.")
-        if torch.compiler.is_compiling():  # which cannot follow a cache that backward fills
-            return _bags(self.pattern, self.values, dense)
-        return _Product.apply(self.values, dense, self)
+        return product([self], dense)
+
+
+def product(matrices: list[SparseMatrix], dense: Tensor, onto: Tensor | None = None) -> Tensor:
+    """The sum of ``matrices``, which have one shape, times ``dense``.
+
+    With ``onto``, the result is added to that in place.
+    """
+    for matrix in matrices:
+        if len(dense) != (width := matrix.pattern.width):
+            raise ValueError(f"Cannot multiply {width} columns by {len(dense)} rows.")
+    values = [matrix.values for matrix in matrices]
+    if torch.compiler.is_compiling():  # which cannot follow a cache that backward fills
+        return _sum_of_bags(matrices, values, dense, onto)
+    return _Product.apply(onto, dense, matrices, *values)
+
+
+def _sum_of_bags(
+    matrices: list[SparseMatrix], values: list[Tensor], dense: Tensor, onto: Tensor | None
+) -> Tensor:
+    for matrix, own in zip(matrices, values, strict=True):
+        term = _bags(matrix.pattern, own, dense)
+        onto = term if onto is None else onto.add_(term)
+    assert onto is not None
+    return onto
+
+
+def _suits_kernel(matrices: list[SparseMatrix], dense: Tensor, onto: Tensor | None) -> bool:
+    """Whether the Numba product applies, which passes over the result once for all matrices."""
+    shapes = {(matrix.pattern.height, dense.shape[1]) for matrix in matrices}
+    return (
+        cpu.can_take(dense, *(matrix.values for matrix in matrices))
+        and dense.shape[1] % cpu.CHANNELS_AT_ONCE == 0
+        and all(matrix.pattern.columns.dtype == torch.int32 for matrix in matrices)
+        and len(shapes) == 1
+        and (onto is None or (cpu.can_take(onto) and onto.is_contiguous() and onto.shape in shapes))
+    )
 
 
 def _bags(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
@@ -120,28 +155,35 @@ def _entry_products(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
         return (left[pattern.rows()] * right[pattern.columns]).sum(1)
     with torch.enable_grad():  # an embedding bag's own gradient copies no rows
         values = left.new_ones(len(pattern.columns), requires_grad=True)
-        product = _bags(pattern, values, right.detach())
-        return torch.autograd.grad(product, values, left.contiguous())[0]
+        sums = _bags(pattern, values, right.detach())
+        return torch.autograd.grad(sums, values, left.contiguous())[0]
 
 
 class _Product(torch.autograd.Function):
     """Keeps the transpose. An embedding bag's own backward pass sorts the entries at every call."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, dense: Tensor, matrix: SparseMatrix) -> Tensor:
-        ctx.matrix = matrix
-        ctx.save_for_backward(dense if values.requires_grad else None)
-        return _bags(matrix.pattern, values.detach(), dense.detach())
+    def forward(
+        ctx: Any, onto: Tensor | None, dense: Tensor, matrices: list[SparseMatrix], *values: Tensor
+    ) -> Tensor:
+        ctx.matrices = matrices
+        ctx.save_for_backward(dense if any(own.requires_grad for own in values) else None)
+        if onto is not None:
+            ctx.mark_dirty(onto)
+        if _suits_kernel(matrices, dense, onto):
+            parts = [(each.pattern.indptr, each.pattern.columns, each.values) for each in matrices]
+            return cpu.multiply(parts, dense, onto)
+        return _sum_of_bags(matrices, [own.detach() for own in values], dense.detach(), onto)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        (dense,), pattern = ctx.saved_tensors, ctx.matrix.pattern
-        by_values = by_dense = None
-        if ctx.needs_input_grad[0]:
-            by_values = _entry_products(pattern, grad, dense)
-        if ctx.needs_input_grad[1]:
-            by_dense = ctx.matrix.transposed().times(grad)
-        return by_values, by_dense, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (dense,), (of_onto, of_dense, _, *of_values) = ctx.saved_tensors, ctx.needs_input_grad
+        by_dense = product([each.transposed() for each in ctx.matrices], grad) if of_dense else None
+        by_values = [
+            _entry_products(matrix.pattern, grad, dense) if is_needed else None
+            for matrix, is_needed in zip(ctx.matrices, of_values, strict=True)
+        ]
+        return grad if of_onto else None, by_dense, None, *by_values
 
 
 Rows = Tensor | SparseMatrix

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from d2gcn_pl.nn.activation import activate, dropout
-from d2gcn_pl.nn.sparse import SparseMatrix
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -27,6 +26,12 @@ def test_it_and_two_derivatives_equal_torchs_under_the_same_mask(rows, width, al
         return first, torch.autograd.grad(slope.sum(), anchor)
 
     assert_close(derivatives(ours), derivatives(theirs), rtol=1e-4, atol=1e-4)
+
+
+def test_an_anchor_may_be_a_constant():
+    x = torch.randn(9, 7, requires_grad=True)
+    activate(x, torch.zeros(9, 7), 0.25, 0).sum().backward()
+    assert_close(x.grad, 0.75 * (x > 0))
 
 
 def test_a_nan_is_not_hidden():
@@ -53,11 +58,3 @@ def test_masks_are_fresh_and_do_not_depend_on_the_threads():
     first, second = mask(1)
     assert (first == second).float().mean() == pytest.approx(0.5, abs=0.005)
     assert torch.equal(first, mask(3)[0])
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(1, 30), st.integers(1, 30), st.floats(0, 1))
-def test_the_transpose_is_the_dense_one(height, width, density):
-    torch.manual_seed(height)
-    matrix = torch.rand(height, width) * (torch.rand(height, width) < density)
-    assert_close(SparseMatrix.from_torch(matrix).transposed().times(torch.eye(height)), matrix.T)

@@ -41,10 +41,10 @@ def test_computing_the_layers_again_changes_no_weight(monkeypatch):
 
 
 @settings(max_examples=20)
-@given(st.integers(0, 999), st.sampled_from([1, 2, 5, 16]), st.booleans())
-def test_the_layer_equals_its_equation(seed, count, shared):
+@given(st.integers(0, 999), st.sampled_from([1, 2, 5, 16]), st.booleans(), st.booleans())
+def test_the_layer_equals_its_equation(seed, count, shared, training):
     torch.manual_seed(seed)
-    size, layer = 12, RelationalLayer(3, count, 0.3, False, shared)
+    size, layer = 12, RelationalLayer(3, count, 0.3, False, shared).train(training)
     members = torch.rand(count, size, size) < 0.3 / count
     linked = (members.any(0) | members.any(0).T).fill_diagonal_(False)
     members[0] |= linked & ~members.any(0)
