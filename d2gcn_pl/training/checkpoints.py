@@ -29,6 +29,19 @@ def _handle(number: int, handler: Any) -> Any:
     return signal.signal(number, handler) if is_main else None
 
 
+def _snapshot(value: Any) -> Any:
+    """A deep copy, with short cuts for the types that fill a checkpoint."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, torch.Tensor):
+        return value.detach().clone()
+    if isinstance(value, dict):
+        copied = copy.copy(value)  # which keeps a state_dict's metadata
+        copied.update({key: _snapshot(each) for key, each in value.items()})
+        return copied
+    return [_snapshot(each) for each in value] if type(value) is list else copy.deepcopy(value)
+
+
 class Stopped(Exception):
     """Raised on every rank at once, after a signal, when ``last.ckpt`` is safely written."""
 
@@ -98,7 +111,7 @@ class Resumable(Checkpoint):
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if self.folder and trainer.state.fn == "fit" and module.best.step != self._best_step:
-            self._unwritten_best = copy.deepcopy(private.dump_checkpoint(trainer))
+            self._unwritten_best = _snapshot(private.dump_checkpoint(trainer))
             self._best_step = module.best.step
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:

@@ -18,6 +18,7 @@ from d2gcn_pl.settings import ModelSettings
 from d2gcn_pl.tasks import TASKS
 from d2gcn_pl.tasks.fitted import Fitted
 from d2gcn_pl.training import optimizers, stages
+from d2gcn_pl.training.logs import MetricLog
 from d2gcn_pl.training.objective import Objective
 from d2gcn_pl.training.selection import BestEpoch
 from d2gcn_pl.training.state import TrainingState
@@ -41,6 +42,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         self.custom_optimizer: dict[str, Any] = {}  # see optimizers.configure
         self.evaluations: dict[str, Evaluation] = {}  # the latest, by split
         self._objective: Objective | None = None  # while training
+        self._metric_log = MetricLog()
         if self.settings.is_sized:
             self.build(None)
 
@@ -118,6 +120,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         return loss
 
     def on_train_epoch_end(self) -> None:
+        self._metric_log.write(self.trainer)
         check_finite(float(self.trainer.callback_metrics.get("train/loss", 0)))
 
     def on_train_end(self) -> None:
@@ -186,5 +189,4 @@ class D2GCNModule(LoadsSafely, LightningModule):
         return h
 
     def _log(self, metrics: dict[str, Any], size: int) -> None:
-        shared = self.trainer.world_size > 1
-        self.log_dict(metrics, on_step=False, on_epoch=True, batch_size=size, sync_dist=shared)
+        self._metric_log.add(self, metrics, size, whole=not self.batches.in_chunks)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -230,3 +231,21 @@ def test_a_subclasss_own_parameters_train():
 
     fit(model := Tempered(), data_module(), max_epochs=1)
     assert model.scale.item() == pytest.approx(0.99)
+
+
+def test_a_full_batchs_metrics_are_logged_as_lightning_would_log_them(tmp_path):
+    class LogsTwice(D2GCNModule):
+        def _log(self, metrics, size):
+            super()._log(metrics, size)
+            twins = {f"twin/{key}": value for key, value in metrics.items()}
+            self.log_dict(twins, on_step=False, on_epoch=True, batch_size=size)
+
+    logger, options = CSVLogger(tmp_path), {"max_epochs": 4, "check_val_every_n_epoch": 2}
+    _, history = fit(
+        LogsTwice(num_layers=1), data_module(), logger=logger, log_every_n_steps=1, **options
+    )
+    table = pd.read_csv(f"{logger.log_dir}/metrics.csv", index_col=["epoch", "step"])
+    for key, count in {"train/loss": 4, "train/acc": 4, "val/loss": 2, "val/acc": 2}.items():
+        ours, twin = (table[name].dropna().to_dict() for name in (key, f"twin/{key}"))
+        assert len(ours) == count and ours == pytest.approx(twin)
+        assert history.metrics[-1][key] == pytest.approx(history.metrics[-1][f"twin/{key}"])
