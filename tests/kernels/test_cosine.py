@@ -1,7 +1,11 @@
+import numba
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
+from d2gcn_kernels import Features
+from d2gcn_kernels.cosine.cpu import det_ceiling, rows_of, typical_direction
 from tests.kernels.reference import dense_kernel
 
 
@@ -66,3 +70,20 @@ def test_sparse_features_too_large_to_make_dense(target):
 def test_no_sets_and_empty_sets(target, shape):
     members = torch.zeros(shape, dtype=torch.long)
     assert target.cosine_kernel(torch.ones(2, 2), members).shape == (*shape, shape[1])
+
+
+@numba.njit
+def ceilings(rows, sets):
+    centre, cotangents = typical_direction(rows), np.zeros(len(rows.scales), np.float32)
+    return [det_ceiling(rows, members, len(members), centre, cotangents) for members in sets]
+
+
+@pytest.mark.parametrize("layout", ["float32", "float16", "csr"])
+@pytest.mark.parametrize("spread", [0, 0.1, 10])
+def test_the_ceiling_is_above_the_determinant_and_is_low_for_alike_rows(layout, spread):
+    x = LAYOUTS[layout]((1 + spread * torch.randn(200, 5)) * (torch.arange(200) > 0)[:, None])
+    for n in (1, 2, 4, 9):
+        sets = torch.rand(300, 200).argsort()[:, :n].contiguous()
+        found = torch.tensor(ceilings(rows_of(Features(x)), sets.numpy()))
+        assert (found * (1 + 1e-5) >= dense_kernel(x.to_dense()[sets]).det()).all()
+    assert spread > 1 or found.median() < 1e-9

@@ -51,6 +51,20 @@ def test_accepted_draws_follow_the_dpp_over_all_non_neighbours(target, name):
     assert_follows(chosen[~fell_back], subset_distribution(dense_kernel(x), k), k)
 
 
+@pytest.mark.parametrize("layout", [torch.strided, torch.sparse_csr], ids=str)
+def test_screening_the_proposals_of_alike_rows_biases_no_draw(layout):
+    """Few proposals are accepted, and most of the others fail the screen."""
+    x = 1 + torch.tensor([0.1, 0.1, 0.2, 0.2, 0.3, 0.3, 0.6])[:, None] * torch.randn(7, 9)
+    rows, graph, clique, others = many_alike(x, 1024)
+    rows[clique] = 1  # so that the mean direction is theirs
+    features = Features(rows if layout == torch.strided else rows.to_sparse_csr())
+    results = [sample_strangers(features, *graph, clique, 3, 3, seed=seed) for seed in range(16)]
+    drawn, fell_back = (torch.cat(parts) for parts in zip(*results, strict=True))
+    chosen = as_mask(drawn, len(rows))[~fell_back][:, others]
+    assert fell_back.float().mean() < 0.05
+    assert_follows(chosen, subset_distribution(dense_kernel(x), 3), 3)
+
+
 def test_falling_back_biases_neither_kind_of_draw(target):
     if target.backend == "cpu":  # The CPU makes more proposals before it falls back.
         x, k = 1 + 0.4 * torch.randn(7, 4), 4

@@ -32,6 +32,7 @@ from d2gcn_kernels.cpu.threads import run_in_threads
 # The Taylor coefficients of exp(c - 1), highest power first. They are exact in float32 for |c| ≤ 1.
 _SERIES = tuple(np.float32(1 / (math.e * math.factorial(power))) for power in range(11, -1, -1))
 _PREFETCHED_VALUES = 128
+_CENTRE_ROWS = 64
 
 
 class Rows(NamedTuple):
@@ -171,6 +172,45 @@ def fill_by_pairs(
             store(l, j, block, _entries(fma(0.0, zeros(units), load(l, j, block))))
     for j in range(n):
         l[j, j] = DIAGONAL
+
+
+@kernel
+def typical_direction(rows: Rows) -> np.ndarray:
+    """Return the mean direction of a few evenly spaced rows, as a vector no longer than 1."""
+    centre, count = np.zeros(rows.num_features), len(rows.scales)
+    for node in range(0, count, count // _CENTRE_ROWS + 1):
+        (first, last), scale = span(rows, node), _scale(rows, node)
+        for at in range(first, last):
+            centre[column_at(rows, first, at)] += as_float32(rows.values[at]) * scale
+    squares = 1e-30
+    for value in centre:
+        squares += value**2
+    for column in range(len(centre)):
+        centre[column] /= math.sqrt(squares)
+    return centre
+
+
+@routine
+def det_ceiling(
+    rows: Rows, members: np.ndarray, n: int, centre: np.ndarray, cotangents: np.ndarray
+) -> float:
+    """Bound the kernel's determinant on ``members[:n]`` by how near each is to ``centre``.
+
+    L holds the inner products of vectors. Split each into its part along the centre's vector and
+    the rest, whose lengths have the ratio t. The Cauchy-Binet formula and Hadamard's inequality
+    then give ``det L ≤ (1 + (Σ t)²) · Π L_ii / (1 + t_i²)``. ``cotangents`` caches t, or holds 0.
+    """
+    summed, product = 0.0, 1.0
+    for node in members[:n]:
+        if cotangents[node] == 0:
+            (first, last), cosine = span(rows, node), 0.0
+            for at in range(first, last):
+                cosine += as_float32(rows.values[at]) * centre[column_at(rows, first, at)]
+            along = math.exp(cosine * _scale(rows, node) - 1)
+            cotangents[node] = along / math.sqrt(DIAGONAL - along**2)
+        summed += cotangents[node]
+        product *= (1 + cotangents[node] ** 2) * (1 / DIAGONAL)
+    return (1 + summed**2) / product
 
 
 @routine

@@ -91,5 +91,6 @@ def routine(function: Function) -> Function:
     """Compile a function that only kernels call. It may use arrays but cannot allocate any.
 
     Its arrays are not reference-counted, so passing one in an inner loop costs no atomic operation.
+    It is inlined, as each array would otherwise be passed as seven or more numbers.
     """
-    return numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function)
+    return numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, forceinline=True)(function)

@@ -2,12 +2,22 @@
 
 Rejection sampling starts with a budget of proposals. Each proposal costs 1, and adds to the budget
 in proportion to its acceptance probability. When the budget runs out, the pool is factorised.
+
+Over all non-neighbours, a node that has budget to spare first screens each proposal by a cheap
+ceiling on its determinant. That rejects only what the determinant itself would reject.
 """
 
 import numpy as np
 from torch import Tensor
 
-from d2gcn_kernels.cosine.cpu import Rows, fill_by_pairs, fill_kernel, rows_of
+from d2gcn_kernels.cosine.cpu import (
+    Rows,
+    det_ceiling,
+    fill_by_pairs,
+    fill_kernel,
+    rows_of,
+    typical_direction,
+)
 from d2gcn_kernels.cpu.compiler import kernel, routine
 from d2gcn_kernels.cpu.lanes import WIDTH, padded
 from d2gcn_kernels.cpu.ldl import factorise
@@ -25,6 +35,7 @@ _FACTORISATION_COST = 4  # A factorisation costs this many times n / k proposals
 # constants count kernel entries, of which a proposal needs k².
 _INITIAL_ENTRIES = 512
 _FALLBACK_ENTRIES = 8192
+_UNSCREENED_PROPOSALS = 6  # Screening gains nothing for a node whose proposals are often accepted.
 
 
 def from_pools(job: Job, pools: Tensor) -> None:
@@ -43,8 +54,9 @@ def from_non_neighbors(
         tensors = indptr, indices, job.ids, job.counts.long(), job.out, fallbacks
         arrays = [np.array(job.bounds), *(tensor.numpy() for tensor in tensors)]
         # A fallback must not reuse the random numbers that caused it, so the seeds differ.
-        seed = derive_seed(job.seed, "all")
-        run_in_threads(_from_non_neighbors, len(job.ids), rows_of(job.features), seed, *arrays)
+        seed, rows = derive_seed(job.seed, "all"), rows_of(job.features)
+        screen = typical_direction(rows), np.zeros(len(rows.scales), np.float32)
+        run_in_threads(_from_non_neighbors, len(job.ids), rows, seed, *screen, *arrays)
         if not fallbacks.any():
             return
         job = job._replace(counts=job.counts * fallbacks, sizes=job.sizes * fallbacks)
@@ -104,6 +116,8 @@ def _from_non_neighbors(
     stop: int,
     rows: Rows,
     seed: int,
+    centre: np.ndarray,
+    cotangents: np.ndarray,
     bounds: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -116,27 +130,32 @@ def _from_non_neighbors(
     shape = (rows.num_features, WIDTH) if sparse else (width, padded(rows.num_features))
     units, l, scratch = np.zeros(shape, np.float32), np.zeros((width, width)), np.zeros(width)
     members, table = np.zeros(width, np.int32), np.zeros(table_size(out.shape[1]), np.int32)
-    state = np.zeros(1, np.uint64)
+    state, limits = np.zeros(1, np.uint64), np.exp(bounds)
     for b in range(start, stop):
         node, k = nodes[b], counts[b]
         neighbors = indices[indptr[node] : indptr[node + 1]]
         # If proposals rarely contain a neighbour, it is cheaper to check only the accepted ones.
         avoided = neighbors[: 0 if 8 * k * len(neighbors) < others else len(neighbors)]
         start_stream(state, seed, node)
-        accepted, budget = False, 1 + _INITIAL_ENTRIES / (k * k)
+        budget = initial = 1 + _INITIAL_ENTRIES / (k * k)
+        accepted, tries = False, 0
         while not accepted and budget >= 1:
             uniform_non_neighbors(state, node, avoided, others, k, table, members)
-            acceptance = 1.0
+            level, acceptance, ceiling = uniform(state), 1.0, 1.0
+            if tries >= _UNSCREENED_PROPOSALS and budget > 2 * initial:
+                ceiling = min(1.0, det_ceiling(rows, members, k, centre, cotangents) / limits[k])
+            tries, budget = tries + 1, budget - 1
+            if level >= ceiling:
+                continue
             if 1 < k < others - len(avoided):
                 if sparse:
                     fill_kernel(rows, members, k, units, l, whole=np.False_)
                 else:
                     fill_by_pairs(rows, members, k, units, l)
                 acceptance = _acceptance_probability(l, k, bounds, scratch)
-            accepted = uniform(state) < acceptance and are_non_neighbors(
-                node, neighbors, members, k
-            )
-            budget += acceptance * _FALLBACK_ENTRIES / (k * k) - 1
+            accepted = level < acceptance and are_non_neighbors(node, neighbors, members, k)
+            # Dividing by the chance of passing the screen makes up for the proposals that did not.
+            budget += acceptance / ceiling * _FALLBACK_ENTRIES / (k * k)
         fallbacks[b] = not accepted
         for j in range(k * accepted):
             out[b, j] = members[j]
