@@ -29,7 +29,8 @@ def fit_temperature(logits: Tensor, y: Tensor) -> float:
     """The factor on ``[N, C]`` logits that minimises their cross-entropy: 1 / temperature."""
     from scipy.optimize import brentq  # slow to import, and prediction does not need it
 
-    logits = logits.T.contiguous()  # so that the CPU's vectors run along the nodes
+    # The CPU's vectors run along the nodes. Relative to each node's highest, float32 is enough.
+    logits = (logits - logits.amax(1, keepdim=True)).float().T.contiguous()
     right = logits.gather(0, y[None]).mean()
     target = float(right.lerp(logits.mean(), 2 / (len(y) + 2)))
 
