@@ -19,6 +19,7 @@ from d2gcn_kernels.cpu.threads import run_in_threads
 
 CHANNELS_AT_ONCE = 4 * WIDTH  # whose sums stay in registers during a sparse product
 _VALUES_AT_ONCE = 2**15
+_ENTRIES_AT_ONCE = 2**14
 _ENTRIES_AHEAD = 16  # how early a sparse product starts to fetch a dense row
 
 
@@ -60,7 +61,8 @@ def multiply(matrices: Sequence[Sequence[Tensor]], dense: Tensor, onto: Tensor |
     """
     out = dense.new_empty(len(matrices[0][0]) - 1, dense.shape[1]) if onto is None else onto
     parts, rows = tuple(tuple(map(_array, matrix)) for matrix in matrices), _array(dense)
-    run_in_threads(_multiply, len(out), parts, rows, _array(out), onto is not None)
+    grain = 1 + _ENTRIES_AT_ONCE * len(out) // max(len(matrices[0][1]), 1)
+    run_in_threads(_multiply, len(out), parts, rows, _array(out), onto is not None, grain=grain)
     return out
 
 
