@@ -27,6 +27,7 @@ PARTS = {
     "evaluation": "model:evaluation",
     "mad": "model:mean_average_distance",
     "epoch": "epoch:default_depth",
+    "paper_epoch": "epoch:paper_configs",
     "shallow": "epoch:two_layers",
     "baselines": "baselines:epochs",
     "fit": "epoch:whole_process",

@@ -6,29 +6,59 @@ import statistics
 import tempfile
 from pathlib import Path
 
+import yaml
 from torch_geometric.data import Data
 
 from benchmarks import peer
-from benchmarks.harness import Row, Setup, flags, isolated, keep_freed_memory, python, seconds
-from benchmarks.targets import EPOCH_GRAPHS
+from benchmarks.harness import (
+    Row,
+    Setup,
+    flags,
+    isolated,
+    keep_freed_memory,
+    python,
+    seconds,
+    versus,
+)
+from benchmarks.targets import CITATION_GRAPHS, EPOCH_GRAPHS, SHALLOW_GRAPHS
 from d2gcn_pl import D2GCNModule
 from d2gcn_pl.cli.main import main
 from d2gcn_pl.data.named import catalogue, raw_files
+from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.defaults import choose_stack
 from d2gcn_pl.graph import Graph
 
-OTHER_GRAPHS = ("github_musae", "tolokers", "lastfm_asia", "synthetic")
+PAPER_CONFIGS = Path(__file__).parents[1] / "configs" / "paper"
 DEFAULTS = D2GCNModule().hparams
 _LARGE_NODES = 5000  # larger graphs are timed over fewer epochs
 
 
 def default_depth(setup: Setup) -> list[Row]:
-    names = setup.size((*EPOCH_GRAPHS, *OTHER_GRAPHS), ("Cora", "lastfm_asia"))
+    names = setup.size(EPOCH_GRAPHS, ("Cora", "lastfm_asia"))
     return [_compare(setup, name, DEFAULTS.num_layers) for name in setup.available(*names)]
 
 
 def two_layers(setup: Setup) -> list[Row]:
-    return [_compare(setup, name, 2) for name in setup.size(EPOCH_GRAPHS, ("Cora",))]
+    return [_compare(setup, name, 2) for name in setup.size(SHALLOW_GRAPHS, ("Cora",))]
+
+
+def paper_configs(setup: Setup) -> list[Row]:
+    """The peer gets the config's graph, depth and width."""
+    rows = []
+    for name in setup.size(CITATION_GRAPHS, ("Cora",)):
+        path = PAPER_CONFIGS / f"{name.lower()}.yaml"
+        config = yaml.safe_load(path.read_bytes())
+        data, shape = (
+            config["data"],
+            [config["model"][key] for key in ("num_layers", "hidden_channels")],
+        )
+        source = Source(name, setup.root, data["largest_component"], data["normalize_features"])
+        ours = isolated(_ours, setup, name, f"--config={path}")
+        theirs = isolated(_theirs, source, *shape)[1]
+        rows.append(
+            {"graph": name, "layers × width": "{} × {}".format(*shape)} | versus(ours, PyG=theirs)
+        )
+    return rows
 
 
 def peer_data(graph: Graph) -> Data:
@@ -36,7 +66,9 @@ def peer_data(graph: Graph) -> Data:
 
 
 def _compare(setup: Setup, name: str, layers: int) -> Row:
-    ours, (plain, best) = (isolated(side, setup, name, layers) for side in (_ours, _theirs))
+    ours = isolated(_ours, setup, name, f"--model.num_layers={layers}")
+    source = Source(setup.source(name), setup.root)
+    plain, best = isolated(_theirs, source, layers, DEFAULTS.hidden_channels)
     return {
         "graph": name,
         "our stack": choose_stack(setup.graph(name)),
@@ -49,24 +81,22 @@ def _compare(setup: Setup, name: str, layers: int) -> Row:
     }
 
 
-def _ours(setup: Setup, name: str, layers: int) -> float:
+def _ours(setup: Setup, name: str, flag: str) -> float:
     graph = setup.graph(name)
     epochs = 12 if setup.quick or graph.num_nodes > _LARGE_NODES else 40
     with tempfile.TemporaryDirectory() as run, contextlib.redirect_stdout(None):
-        assert (
-            main(["fit", *fit_flags(setup, name, epochs, run), f"--model.num_layers={layers}"]) == 0
-        )
+        assert main(["fit", flag, *fit_flags(setup, name, epochs, run)]) == 0
         figures = metrics(run)
     assert figures["val/acc"] > 1.2 / graph.num_classes, "The timed run did not learn."
     return figures["seconds_per_epoch"]
 
 
-def _theirs(setup: Setup, name: str, layers: int) -> tuple[float, float]:
+def _theirs(source: Source, layers: int, width: int) -> tuple[float, float]:
     """The plain loop; then the tuned one, with whichever form of the features is faster."""
-    data = peer_data(setup.graph(name))
+    data = peer_data(load_graph(source))
 
     def epoch(tuned: bool) -> float:
-        loop = peer.Loop(data, layers, DEFAULTS.hidden_channels, tuned)
+        loop = peer.Loop(data, layers, width, tuned)
         return seconds(lambda: loop.accuracy(loop.epoch(), data.val))
 
     plain = epoch(tuned=False)
@@ -82,7 +112,7 @@ def whole_process(setup: Setup) -> list[Row]:
     """The two take turns. Neither stops early."""
     epochs, ours, theirs = setup.size(200, 12), [], []
     layers, width = DEFAULTS.num_layers, DEFAULTS.hidden_channels
-    isolated(_ours, setup, "Cora", layers)  # so that the graph and the kernels are cached
+    isolated(_ours, setup, "Cora", f"--model.num_layers={layers}")  # caches the graph and kernels
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "Cora").mkdir()  # PyG writes beside the raw files
         Path(folder, "Cora", "raw").symlink_to(

@@ -8,7 +8,9 @@ from statistics import geometric_mean
 from benchmarks.harness import Row
 
 CITATION_GRAPHS = ("Cora", "CiteSeer", "PubMed")
-EPOCH_GRAPHS = (*CITATION_GRAPHS, "Photo", "CS")
+SHALLOW_GRAPHS = (*CITATION_GRAPHS, "Photo", "CS")
+EPOCH_GRAPHS = (*SHALLOW_GRAPHS, "github_musae", "tolokers", "lastfm_asia", "synthetic")
+_TUNED_GCN = "PyG's `GCN` with a sparse, cached adjacency matrix"
 _COMPARISONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
 
 
@@ -75,28 +77,36 @@ TARGETS = [
         where={"graph": CITATION_GRAPHS, "width": (16, 64, 128)},
     ),
     Target(
-        "A whole full-batch epoch (Cora, CiteSeer, PubMed, Photo, CS): geometric mean",
-        "PyG's `GCN` in a plain loop",
+        "An epoch of the paper's configs (Cora, CiteSeer, PubMed): geometric mean",
+        _TUNED_GCN,
         ("≥", 2, "×"),
-        "epoch",
-        where={"graph": EPOCH_GRAPHS},
+        "paper_epoch",
+        where={"graph": CITATION_GRAPHS},
         summary=geometric_mean,
     ),
     Target(
-        "A whole full-batch epoch: the worst of those graphs",
-        "PyG's `GCN` in a plain loop",
+        "An epoch of the paper's configs: the worst of those graphs",
+        _TUNED_GCN,
         ("≥", 1, "×"),
-        "epoch",
-        where={"graph": EPOCH_GRAPHS},
+        "paper_epoch",
+        where={"graph": CITATION_GRAPHS},
     ),
     Target(
-        "A whole full-batch epoch: geometric mean",
-        "PyG's `GCN` with a sparse, cached adjacency matrix",
-        ("≥", 0.67, "×"),
+        "A full-batch epoch with the defaults (nine graphs): geometric mean",
+        _TUNED_GCN,
+        ("≥", 2, "×"),
         "epoch",
         "ratio to its best",
         where={"graph": EPOCH_GRAPHS},
         summary=geometric_mean,
+    ),
+    Target(
+        "A full-batch epoch with the defaults: the worst of those graphs",
+        _TUNED_GCN,
+        ("≥", 1.2, "×"),
+        "epoch",
+        "ratio to its best",
+        where={"graph": EPOCH_GRAPHS},
     ),
     Target(
         "`fit` on Cora with warm caches, as a whole process", "a PyG script", ("≥", 1, "×"), "fit"

@@ -67,11 +67,10 @@ def test_a_quick_run_writes_nothing(page, capsys):
 
 
 def test_epoch_targets_take_the_mean_and_the_worst_of_their_own_graphs():
-    ratios = dict(zip(targets.EPOCH_GRAPHS, [0.5, 4, 4, 4, 7.59375], strict=True)) | {"other": 0.01}
-    rows = [{"graph": name, "ratio": r, "ratio to its best": r / 5} for name, r in ratios.items()]
-    missed = "**missed**"
-    assert judged("epoch", part(*rows)) == [("3×", "met"), ("0.5×", missed), ("0.6×", missed)]
-    assert judged("epoch", part(*rows[1:])) == [("not measured", "")] * 3
+    ratios = dict.fromkeys(targets.EPOCH_GRAPHS, 3) | {"Cora": 1, "CS": 9, "other": 0.01}
+    rows = [{"graph": name, "ratio to its best": ratio} for name, ratio in ratios.items()]
+    assert judged("epoch", part(*rows)) == [("3×", "met"), ("1×", "**missed**")]
+    assert judged("epoch", part(*rows[1:])) == [("not measured", "")] * 2
 
 
 def test_an_upper_limit_takes_the_largest():

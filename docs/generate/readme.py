@@ -67,16 +67,12 @@ def _speed(parts: dict[str, Row]) -> list[Row]:
         (found,) = [each for each in parts[part]["rows"] if where.items() <= each.items()]
         return found
 
-    plain, tuned = (
-        geometric_mean(row("epoch", graph=graph)[column] for graph in EPOCH_GRAPHS)
-        for column in ("ratio", "ratio to its best")
-    )
+    tuned = geometric_mean(row("epoch", graph=graph)["ratio to its best"] for graph in EPOCH_GRAPHS)
     draw = row("samplers", sampler="DPP, all non-neighbours")
     pooled = row("negatives", graph="Cora", pool="global")
     measured = {
-        "An epoch of `fit`, with the draw and logging (geometric mean over five graphs)": (
-            f"{plain:.1f}× as fast as PyG's `GCN` in a plain loop, and "
-            f"{tuned:.1f}× as fast as PyG with a sparse, cached adjacency matrix"
+        "An epoch of `fit`, with the draw and logging (geometric mean over nine graphs)": (
+            f"{tuned:.1f}× as fast as PyG's `GCN` with a sparse, cached adjacency matrix"
         ),
         "`fit` on Cora, as a whole process": f"{row('fit')['ratio']:.1f}× as fast as a PyG script",
         "Up to 16 negatives for each of 100,000 nodes, from the default pool, `all`": (
