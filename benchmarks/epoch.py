@@ -21,11 +21,10 @@ from benchmarks.harness import (
     versus,
 )
 from benchmarks.targets import CITATION_GRAPHS, EPOCH_GRAPHS, SHALLOW_GRAPHS
-from d2gcn_pl import D2GCNModule
+from d2gcn_pl import D2GCNModule, ModelSettings
 from d2gcn_pl.cli.main import main
 from d2gcn_pl.data.named import catalogue, raw_files
 from d2gcn_pl.data.sources import Source, load_graph
-from d2gcn_pl.defaults import choose_stack
 from d2gcn_pl.graph import Graph
 
 PAPER_CONFIGS = Path(__file__).parents[1] / "configs" / "paper"
@@ -71,7 +70,7 @@ def _compare(setup: Setup, name: str, layers: int) -> Row:
     plain, best = isolated(_theirs, source, layers, DEFAULTS.hidden_channels)
     return {
         "graph": name,
-        "our stack": choose_stack(setup.graph(name)),
+        "our stack": ModelSettings().sized_for(setup.graph(name)).stack,
         "layers × width": f"{layers} × {DEFAULTS.hidden_channels}",
         "ours (ms)": 1e3 * ours,
         "PyG (ms)": 1e3 * plain,

@@ -18,11 +18,11 @@ from benchmarks.harness import Row, Setup, generated, isolated, timed
 from benchmarks.report import DOCS
 from d2gcn_pl.data.additions.frames import read_addition
 from d2gcn_pl.data.files import FileOptions
-from d2gcn_pl.data.files.links import SUMMARIES
 from d2gcn_pl.data.lookup import ids_of
 from d2gcn_pl.data.matrices import to_scipy
 from d2gcn_pl.data.reading import DirectedOption
 from d2gcn_pl.data.sources import Source, load_graph
+from d2gcn_pl.features.edge_summaries import SUMMARIES
 from d2gcn_pl.graph import Graph
 
 NEW_NODES = 10

@@ -9,6 +9,7 @@ from d2gcn_pl.nn.network import MANY_FEATURES
 SCARCE_LABELS = 0.1  # as a share of the nodes that may have one
 _ENOUGH_LABELS = 1000  # to learn a weight for each relation, however large the graph is
 _VERY_MANY_LABELS = 5000
+_MOST_WITH_BANDS = 32  # features
 _HOMOPHILOUS = 0.5
 _ENOUGH_EDGES = 50  # between training nodes
 _SAMPLED_NODES = 2**14
@@ -19,7 +20,7 @@ def has_scarce_labels(graph: Graph) -> bool:
     return len(graph.splits["train"]) < SCARCE_LABELS * targets
 
 
-def choose_stack(graph: Graph) -> str:
+def choose_stack(graph: Graph, has_relations: bool) -> str:
     """``residual`` smooths over the edges, and ``relational`` learns what each edge means.
 
     Smoothing needs fewer labels. Where neighbours mostly share a class it is also the more
@@ -28,11 +29,17 @@ def choose_stack(graph: Graph) -> str:
     if graph.task != "classes":
         return "relational"
     labels = len(graph.splits["train"])
-    if has_scarce_labels(graph) and labels < _ENOUGH_LABELS and not graph.relations:
+    if has_scarce_labels(graph) and labels < _ENOUGH_LABELS and not has_relations:
         return "residual"
     if labels >= _VERY_MANY_LABELS and graph.num_features < MANY_FEATURES:
         return "relational"
     return "residual" if adjusted_homophily(graph) >= _HOMOPHILOUS else "relational"
+
+
+def choose_bands(graph: Graph) -> int:
+    """A curve for each feature takes many labels to learn, and overfits with fewer."""
+    has_many_labels = len(graph.splits["train"]) >= _VERY_MANY_LABELS
+    return 8 * (has_many_labels and graph.num_features <= _MOST_WITH_BANDS)
 
 
 def informative_labels(graph: Graph) -> int:

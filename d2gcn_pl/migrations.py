@@ -2,7 +2,8 @@
 
 Version 2 added the consistency loss. Version 3 added the negatives' means, a full record of the
 training nodes, the task and what it has fitted, the resolved settings and named optimiser groups.
-It also added the contrastive loss, and brought the consistency loss to mini-batches.
+It also added the contrastive loss and weight averaging, and brought the consistency loss to
+mini-batches.
 """
 
 from collections.abc import Mapping, MutableMapping
@@ -65,7 +66,7 @@ def upgrade_checkpoint(checkpoint: Any, name: object = "The checkpoint") -> dict
         own["resolved"] = dict(model) | {"contrast": 0.0}  # the rest resolves as it did
         if data.get("batch_size") is not None:
             own["resolved"]["consistency"] = 0.0
-        own["network_digest"] = ""
+        own |= {"network_digest": "", "aside": []}
         if checkpoint.get("optimizer_states"):
             _name_optimizer_groups(checkpoint)
     own["version"] = FORMAT_VERSION

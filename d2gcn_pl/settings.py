@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from torch import nn
 
 from d2gcn_pl.class_paths import find_class, path_of
-from d2gcn_pl.defaults import choose_stack, informative_labels
+from d2gcn_pl.defaults import choose_bands, choose_stack, informative_labels
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.few_labels import can_validate, choose_consistency, choose_contrast
 from d2gcn_pl.graph import Graph
@@ -17,6 +17,7 @@ from d2gcn_pl.nn import D2GCN, STACKS
 from d2gcn_pl.nn.digest import code_digest
 from d2gcn_pl.nn.external import External
 from d2gcn_pl.nn.network import Network
+from d2gcn_pl.noise import has_telling_relations
 
 if TYPE_CHECKING:
     StackName = str
@@ -40,7 +41,7 @@ Monitor = Literal[
 LOWER_IS_BETTER = "loss", "mae", "rmse"
 _SMOOTHING = "alpha", "theta", "node_dropout"
 # The automatic settings that shape the network. A checkpoint holds the values that they took.
-ARCHITECTURE = "stack", "label_inputs", "num_relations", *_SMOOTHING
+ARCHITECTURE = "stack", "label_inputs", "num_relations", "bands", *_SMOOTHING
 _NOT_RELATIONAL = *_SMOOTHING, "consistency", "confidence", "share_tolerance"
 AUTOMATIC = (
     "input_dropout",
@@ -50,6 +51,7 @@ AUTOMATIC = (
     "confidence",
     "share_tolerance",
     "monitor",
+    "averaging",
 )
 _D2GCN = {name: each.default for name, each in signature(D2GCN).parameters.items()}
 _WITH_ENCODER = "relational", "residual", "decoupled"
@@ -58,8 +60,9 @@ _RANGES: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(["hidden_channels", "num_layers", "patience", "confidence"], (1,)),
     **dict.fromkeys(["in_channels", "out_channels", "share_tolerance", "num_relations"], (1,)),
     **dict.fromkeys(["lr", "weight_decay", "conv_weight_decay", "consistency", "contrast"], (0,)),
-    **dict.fromkeys(["warmup_epochs", "diagnose_every"], (0,)),
+    **dict.fromkeys(["warmup_epochs", "diagnose_every", "bands"], (0,)),
     **dict.fromkeys(["dropout", "input_dropout"], (0, 0.99)),
+    "averaging": (0, 0.9999),
     "label_smoothing": (0, 1),
 }
 
@@ -132,12 +135,20 @@ class ModelSettings:
         label_inputs: Whether the training labels of other nodes are inputs, in relational,
             residual and decoupled stacks. By default they are in a relational stack.
         num_relations: How many directions and types of edge a relational stack tells apart: the
-            graph's number, which is the default, or 1 to treat all edges alike.
+            graph's number, or 1 to treat all edges alike. The default is the graph's number, unless
+            ignore_noise finds them random.
         members: The settings of each network in an ensemble. They are chosen by tune.
         contrast: The weight of a loss that draws each node's state towards its neighbours' and away
             from its negatives'. The default is 1 for embeddings. It is also 1 with fewer than 20
             labels a class, where the consistency loss is on by default, neighbours have similar
             features and the negatives come from the whole graph. Otherwise it is 0.
+        averaging: The model is a moving average of the optimiser's weights, of which each step
+            keeps this share. The default is 0.98 in a relational stack, and otherwise 0, for none.
+        ignore_noise: Whether relational, residual and decoupled stacks pass over the directions,
+            types and columns of edges that cannot be told from random ones.
+        bands: In a relational stack, each feature also enters as a learned curve of this many
+            straight pieces. The default is 8 with at least 5,000 training nodes and at most 32
+            features, and otherwise 0.
     """
 
     hidden_channels: int = 64
@@ -175,6 +186,9 @@ class ModelSettings:
     num_relations: int | None = None
     members: list[dict[str, bool | int | float | str | None]] = field(default_factory=list)
     contrast: float | None = None
+    averaging: float | None = None
+    ignore_noise: bool = True
+    bands: int | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.network, Mapping):  # as Lightning's configs write a class
@@ -241,26 +255,34 @@ class ModelSettings:
 
     def sized_for(self, graph: Graph | None) -> Self:
         """These settings with the sizes and the ``ARCHITECTURE`` that suit ``graph``, if any."""
-        stack = self._stack_for(graph)
+        relations = self._relations_for(graph)
+        stack = self._stack_for(graph, relations)
         chosen = {name: _D2GCN[name] for name in _SMOOTHING}
         chosen |= {"stack": stack, "label_inputs": stack == "relational", "num_relations": 1}
+        chosen["bands"] = 0
         if graph is not None:
             chosen |= {"in_channels": graph.num_features, "out_channels": graph.num_classes or None}
-            if graph.relations and stack == "relational":
-                chosen["num_relations"] = len(graph.relations)
+            if stack == "relational":
+                chosen |= {"num_relations": relations, "bands": choose_bands(graph)}
             if graph.target_nodes is not None:  # which mostly reach each other only in two hops
                 chosen["alpha"] = 0.1
             if graph.task == "embeddings":
                 chosen |= {"out_channels": self.hidden_channels, "label_inputs": False}
         return self.with_unset(chosen)
 
-    def _stack_for(self, graph: Graph | None) -> str | None:
+    def _relations_for(self, graph: Graph | None) -> int:
+        if graph is None or self.num_relations or self.stack not in (None, "relational"):
+            return self.num_relations or 1
+        is_noise = self.ignore_noise and not has_telling_relations(graph)
+        return 1 if is_noise else max(len(graph.relations), 1)
+
+    def _stack_for(self, graph: Graph | None, relations: int) -> str | None:
         """The choice is residual if a setting was given that a relational stack would pass over."""
         if self.stack is not None or self.network is not None:
             return self.stack
         if graph is None or any(getattr(self, name) is not None for name in _NOT_RELATIONAL):
             return _D2GCN["stack"]
-        return _D2GCN["stack"] if graph.task == "embeddings" else choose_stack(graph)
+        return _D2GCN["stack"] if graph.task == "embeddings" else choose_stack(graph, relations > 1)
 
     @property
     def _stack_class(self) -> type[Network]:
@@ -300,6 +322,7 @@ class ModelSettings:
             "conv_weight_decay": network.auto_layer_decay(
                 graph.num_features, len(labels), informative_labels(graph), self.weight_decay
             ),
+            "averaging": network.default_averaging,
             "confidence": 4.0 ** min(trust, 1),
             "share_tolerance": 1.2 + 0.8 * min(trust, 4),
             # Without the consistency loss a model overfits, and even a noisy choice beats the last.

@@ -1,8 +1,8 @@
 """The names of a graph's features, in the words of the user's columns."""
 
-from d2gcn_pl.data.files.links import SUMMARIES
 from d2gcn_pl.features.base import State
 from d2gcn_pl.features.columns import restore_column
+from d2gcn_pl.features.edge_summaries import SUMMARIES
 from d2gcn_pl.features.matrix import MatrixEncoder
 from d2gcn_pl.features.structural import StructuralEncoder
 

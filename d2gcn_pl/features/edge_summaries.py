@@ -19,6 +19,7 @@ from d2gcn_pl.features.numbers import fit_numbers, restore_numbers
 from d2gcn_pl.features.triangles import count_triangles
 from d2gcn_pl.graph import Adjacency
 
+SUMMARIES = "edge_summaries"  # the key in Graph.schema that names these features, which come last
 MAX_SUMMARIES = 256
 BANDS = 8
 _MAX_DETAILED = 8  # with more measures than this, each has only its mean
@@ -186,6 +187,12 @@ class Events:
                 yield f"longest gap in {name}", np.cbrt(gaps.extreme(np.maximum))
                 spread = gaps.deviation
                 yield f"burstiness in {name}", spread / np.maximum(spread + gaps.mean, 1e-300)
+
+
+def measure_of(summary: str, measures: list[str]) -> str:
+    """Which of the named measures a summary is of. For one of the edges' counts, that is none."""
+    described = summary.rpartition(" of ")[0]
+    return max((name for name in measures if described.endswith(f" {name}")), key=len, default="")
 
 
 class SummaryEncoder(Encoder[Events]):

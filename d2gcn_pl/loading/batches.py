@@ -12,7 +12,7 @@ from d2gcn_pl.data.signatures import local_keys
 from d2gcn_pl.graph import Adjacency, Graph, has_label
 from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.loading.draws import Draws
-from d2gcn_pl.loading.known_labels import epoch_order, only_of, scored_count, shows_labels
+from d2gcn_pl.loading.known_labels import epoch_order, hidden_count, only_of, shows_labels
 from d2gcn_pl.loading.rows import negative_rows, neighbor_block
 from d2gcn_pl.negatives import Sampler
 from d2gcn_pl.nn.block import Block
@@ -72,7 +72,7 @@ class Batches:
         return x.to(device) if fits else None
 
     def for_training(self, nodes: Tensor, epoch: int) -> Batch:
-        """A full batch that scores ``nodes``, or half of them, with that epoch's negatives."""
+        """A full batch that scores ``nodes``, or some of them, with that epoch's negatives."""
 
         def block(layer: int, hidden: Tensor | None) -> Block:
             if (draws := self.draws) is None:
@@ -85,7 +85,7 @@ class Batches:
 
         if self.known is None:
             return self._full_batch(nodes, block)
-        order, count = nodes[epoch_order(len(nodes), self.seed, epoch)], scored_count(len(nodes))
+        order, count = nodes[epoch_order(len(nodes), self.seed, epoch)], hidden_count(len(nodes))
         shown = order[count:] if shows_labels(self.seed, epoch, 0) else order[:0]
         batch = self._full_batch(order[:count], block)
         batch.labels = only_of(self._on_device[1], send(shown, self.ranks.device))

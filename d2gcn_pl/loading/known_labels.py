@@ -1,7 +1,8 @@
 """Which labels a network sees as inputs. A node never sees its own.
 
-In each epoch, a random half of the training nodes is scored while the other half's labels are
-shown. Evaluation shows them all, as it scores other nodes.
+A step scores nodes of a random quarter of the training nodes, and shows the other quarters' labels.
+Evaluation shows them all, as it scores other nodes. The more a step shows, the more it resembles
+evaluation, but the fewer nodes it learns from.
 """
 
 import torch
@@ -19,8 +20,9 @@ def epoch_order(count: int, seed: int, epoch: int) -> Tensor:
     return torch.randperm(count, generator=generator)
 
 
-def scored_count(count: int) -> int:
-    return (count + 1) // 2
+def hidden_count(count: int) -> int:
+    """How many of so many training nodes a step may score."""
+    return (count + 3) // 4
 
 
 def shows_labels(seed: int, epoch: int, step: int) -> bool:

@@ -12,7 +12,7 @@ from d2gcn_kernels import derive_seed
 from d2gcn_kernels.transfer import send
 from d2gcn_pl.loading.batch import Batch
 from d2gcn_pl.loading.draws import Draws
-from d2gcn_pl.loading.known_labels import epoch_order, only_of, scored_count, shows_labels
+from d2gcn_pl.loading.known_labels import epoch_order, hidden_count, only_of, shows_labels, without
 from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 from d2gcn_pl.loading.rows import feature_rows
 from d2gcn_pl.loading.workers import leave_signals_to_parent, start_method, stop_signals_blocked
@@ -26,7 +26,7 @@ class MiniBatches:
 
     Every rank takes every step, with no seed node if there are fewer than ranks. If ``device_x`` is
     a dense copy of the features on a GPU, a batch's rows are gathered there and never sent. With
-    ``label_inputs``, an epoch scores half of the training nodes and shows the others' labels.
+    ``label_inputs``, successive steps hide the labels of the seed nodes of them all.
 
     If the sampler makes pairs, each step also takes random *anchors*: the nodes of the losses that
     need no labels. In a graph without training nodes, an epoch takes every node as an anchor once.
@@ -49,7 +49,6 @@ class MiniBatches:
         self.ranks = ranks
         self.nodes = sampler.graph.splits["train"]
         self.device_x, self.label_inputs = device_x, label_inputs
-        self.scored = scored_count(len(self.nodes)) if label_inputs else len(self.nodes)
         self.candidates = self.nodes[:0]  # of which the anchors are drawn
         if sampler.pair_fanouts is not None:
             kinds, count = sampler.graph.target_nodes, sampler.graph.num_nodes
@@ -70,28 +69,33 @@ class MiniBatches:
         self.loader.reads_features = self.device_x is None
 
     def __len__(self) -> int:
-        return -(-self.scored // self.batch_size) or -(-len(self.candidates) // self.anchors_a_step)
+        steps = -(-len(self.nodes) // self.batch_size)
+        return steps or -(-len(self.candidates) // self.anchors_a_step)
 
     def epoch(self, epoch: int, first_step: int = 0) -> Iterator[Batch]:
-        y, seed = self.sampler.graph.y, self.sampler.seed
-        order = epoch_order(len(self.nodes), seed, epoch)
-        steps = order[: self.scored].split(self.batch_size) if self.scored else [order] * len(self)
-        steps, anchors = steps[first_step:], self._anchors(epoch)
-        labels = only_of(y, self.nodes[order[self.scored :]]) if self.label_inputs else None
+        y, seed, count = self.sampler.graph.y, self.sampler.seed, len(self.nodes)
+        order, anchors = epoch_order(count, seed, epoch), self._anchors(epoch)
+        hidden = hidden_count(count) if self.label_inputs else count
+        steps = [each[:hidden] for each in order.split(self.batch_size)]
+        steps *= 1 if count else len(self)
+        together = max(hidden // self.batch_size, 1)  # steps that show the same labels
         negatives = None if self.draws is None else self.draws.for_epoch(epoch)
 
         def indices() -> Iterator[list[int]]:
             # The loader asks for indices only once its workers have dropped the last epoch's work.
             self.sampler.set_epoch(epoch, negatives)
-            for number, step in enumerate(steps, first_step):
+            for number, step in enumerate(steps[first_step:], first_step):
                 yield self._own(step) + self._own(anchors[number % len(anchors)])
 
         self.steps.indices = indices
         with stop_signals_blocked() if self.loader.num_workers else nullcontext():
             batches = iter(self.loader)  # which starts the workers
-        for number, (step, batch) in enumerate(zip(steps, batches, strict=True), first_step):
-            batch.size = len(step)
-            if labels is not None:
+        for number, batch in enumerate(batches, first_step):
+            batch.size = len(steps[number])
+            if self.label_inputs:
+                if number == first_step or number % together == 0:
+                    scored = torch.cat(steps[number - number % together :][:together])
+                    labels = without(only_of(y, self.nodes), self.nodes[scored])
                 batch.labels = labels[batch.n_id]
                 if not shows_labels(seed, epoch, number):
                     batch.labels = only_of(batch.labels, batch.n_id[:0])

@@ -62,6 +62,7 @@ class Network(nn.Module, ABC):
 
     default_layers = 2
     default_dropout = 0.5
+    default_averaging = 0.0
 
     num_layers: int
     mean_widths: list[int]
@@ -103,6 +104,13 @@ class Network(nn.Module, ABC):
         """
         return weight_decay
 
+    def fit_inputs(self, sample: Callable[[], Tensor]) -> None:
+        """Before training, take what is needed from a ``sample`` of the features' rows."""
+
+    def feature_weights(self) -> list[Tensor]:
+        """The weights with a column for each feature, if the features enter through those alone."""
+        return []
+
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         """The parameters under the names ``layers``, ``omega`` and ``other``."""
         return {"other": list(self.parameters())}
@@ -120,6 +128,7 @@ class LayeredNetwork(Network):
 
     convs: nn.ModuleList
     dropout: float
+    encoder: nn.Linear
     has_encoder = False
 
     def states(self, run: Runner) -> Iterator[Tensor]:
@@ -134,6 +143,9 @@ class LayeredNetwork(Network):
     def encode(self, x: Rows, labels: Tensor | None = None) -> Tensor:
         """The first layer's input, if :attr:`has_encoder`."""
         raise NotImplementedError
+
+    def feature_weights(self) -> list[Tensor]:
+        return [self.encoder.weight] if self.has_encoder else []
 
     def add_labels(self, h: Tensor, labels: Tensor | None) -> Tensor:
         if labels is None or self.labels is None:

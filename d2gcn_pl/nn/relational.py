@@ -1,5 +1,6 @@
 """The stack for graphs with many labels, directed edges or types."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,12 +9,13 @@ from torch.utils.checkpoint import checkpoint
 
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.nn.activation import activate
+from d2gcn_pl.nn.bands import Bands
 from d2gcn_pl.nn.block import Block
 from d2gcn_pl.nn.labels import LabelEncoder
 from d2gcn_pl.nn.network import MANY_FEATURES, LayeredNetwork
 from d2gcn_pl.nn.propagation import Messages, Propagation
 from d2gcn_pl.nn.runner import BlockRunner, last
-from d2gcn_pl.nn.sparse import Rows, SparseMatrix, as_rows, linear, product
+from d2gcn_pl.nn.sparse import Rows, SparseMatrix, as_dense, as_rows, linear, product
 
 _TYPICAL_LOG_DEGREE = 2.0
 _FEW_FEATURES = 100  # of which none can be spared for dropout
@@ -101,6 +103,7 @@ class Relational(LayeredNetwork):
 
     default_layers = 4
     default_dropout = 0.2
+    default_averaging = 0.98
     has_encoder = uses_edge_weights = True
 
     def __init__(
@@ -115,12 +118,14 @@ class Relational(LayeredNetwork):
         shared_weights: bool,
         num_relations: int,
         label_inputs: bool,
+        bands: int,
     ) -> None:
         super().__init__()
         self.num_layers, self.dropout, self.input_dropout = num_layers, dropout, 0.0
         self.num_relations = num_relations
         self.mean_widths = [hidden_channels] * num_layers
         self.encoder = nn.Linear(in_channels, hidden_channels)
+        self.bands = Bands(in_channels, hidden_channels, bands) if bands else None
         self.labels = LabelEncoder(out_channels, hidden_channels) if label_inputs else None
         self.convs = nn.ModuleList(
             RelationalLayer(hidden_channels, num_relations, omega, learn_omega, shared_weights)
@@ -143,8 +148,16 @@ class Relational(LayeredNetwork):
         return self.classify(last(self.states(BlockRunner(as_rows(x), [block]))))
 
     def encode(self, x: Rows, labels: Tensor | None = None) -> Tensor:
-        h = linear(self.drop(x, self.input_dropout), self.encoder.weight, self.encoder.bias)
-        return self.add_labels(h, labels)
+        x = self.drop(x, self.input_dropout)
+        h = linear(x, self.encoder.weight, self.encoder.bias)
+        return self.add_labels(h if self.bands is None else h + self.bands(as_dense(x)), labels)
+
+    def fit_inputs(self, sample: Callable[[], Tensor]) -> None:
+        if self.bands is not None:
+            self.bands.fit(sample())
+
+    def feature_weights(self) -> list[Tensor]:
+        return [each.weight for each in (self.encoder, self.bands) if each is not None]
 
     def layer_dropout(self, layer: int) -> float:
         return 0.0
@@ -160,7 +173,8 @@ class Relational(LayeredNetwork):
 
     def kept_values(self, nodes: int, edges: int) -> int:
         state = nodes * self.encoder.out_features
-        return state * self.num_layers * (2 if state > _MOST_KEPT else 3)
+        bands = 0 if self.bands is None else nodes * self.bands.lows.numel()
+        return bands + state * self.num_layers * (2 if state > _MOST_KEPT else 3)
 
     def auto_input_dropout(self, features: int, consistency: bool) -> float:
         return 0.0 if features < _FEW_FEATURES else 0.2 if features < MANY_FEATURES else 0.5

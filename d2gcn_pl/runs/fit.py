@@ -23,6 +23,7 @@ from d2gcn_pl.nn.direct import DirectNetwork
 from d2gcn_pl.runs import cluster
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.folder import RunFolder
+from d2gcn_pl.runs.length import epoch_limit
 from d2gcn_pl.runs.locks import FolderInUse
 from d2gcn_pl.runs.trainer import build_trainer, quieten_libraries
 from d2gcn_pl.runs.warm_start.earlier import checkpoint_at
@@ -86,7 +87,9 @@ class Run:
         self.is_trial = bool(options["fast_dev_run"])  # which writes nothing
         self.timer = EpochTimer()
         self.fit_network: Fit = fit_network
-        self.fingerprint = self._read_graph().fingerprint
+        graph = self._read_graph()
+        self.fingerprint, length = graph.fingerprint, {"max_epochs": epoch_limit(config, graph)}
+        self.settings["trainer"] |= length
         self.notes: list[str] = []  # on what was taken from an earlier model
         self._earlier = None if config.init_from is None else checkpoint_at(config.init_from)
         self._earlier_digest = _digest(self._earlier)
@@ -101,7 +104,7 @@ class Run:
         self._start_from: Path | None = None
         opening = [] if self.is_trial else [_Opening(self)]
         self.trainer = build_trainer(
-            config.trainer_arguments(),
+            config.trainer_arguments() | length,
             self.data,
             [self.timer, Board(), ReuseMemory(), *opening, self._resumable],
             self._io,

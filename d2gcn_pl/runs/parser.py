@@ -21,7 +21,6 @@ from d2gcn_pl.settings import ModelSettings
 _NETWORK_ARGUMENT = re.compile(r"^--model\.network\.(init_args\.|dict_kwargs\.)?")
 TRAINER_DEFAULTS = {
     "devices": 1,
-    "max_epochs": 500,
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 1,
     "enable_model_summary": False,

@@ -18,6 +18,7 @@ from d2gcn_pl.settings import ModelSettings
 from d2gcn_pl.tasks import TASKS
 from d2gcn_pl.tasks.fitted import Fitted
 from d2gcn_pl.training import optimizers, stages
+from d2gcn_pl.training.averaging import WeightAverage
 from d2gcn_pl.training.logs import MetricLog
 from d2gcn_pl.training.objective import Objective
 from d2gcn_pl.training.selection import BestEpoch
@@ -43,6 +44,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         self.evaluations: dict[str, Evaluation] = {}  # the latest, by split
         self._objective: Objective | None = None  # while training
         self._metric_log = MetricLog()
+        self._average = WeightAverage([], None, [])
         if self.settings.is_sized:
             self.build(None)
 
@@ -107,17 +109,19 @@ class D2GCNModule(LoadsSafely, LightningModule):
         return optimizers.configure(groups, settings, self.custom_optimizer, self.trainer)
 
     def on_train_start(self) -> None:
-        settings, shares = self.settings.updated(self.state.resolved or {}), self.state.class_shares
-        precision = self.trainer.precision_plugin.forward_context
-        self._objective = Objective(self.predictor, self.batches, settings, shares, precision)
+        self._objective, self._average = stages.start_training(self)
         self.trainer.should_stop |= self.best.is_out_of_patience(self.settings.patience)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         assert self._objective is not None
+        self._average.start_step(self.global_step)
         loss, metrics = self._objective.loss(batch, self.global_step, self.current_epoch)
         self.state.class_shares = self._objective.class_shares
         self._log(metrics, max(batch.size, 1))
         return loss
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self._average.end_step()
 
     def on_train_epoch_end(self) -> None:
         self._metric_log.write(self.trainer)
@@ -156,6 +160,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         return self.predictor.predict(batch)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._average.end_step()  # callbacks save before on_train_batch_end
         trainer = self.trainer
         stops = trainer.should_stop or trainer.global_step == trainer.max_steps
         # A checkpoint from within an epoch is for resuming, and keeps the last means measured.

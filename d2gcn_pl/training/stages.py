@@ -7,14 +7,22 @@ reads it, and says which batches the network needs.
 import logging
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.notes import listing
 from d2gcn_pl.graph import Split
 from d2gcn_pl.inference.compatibility import check_graph, label_inputs
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.loading.module import GraphDataModule, Request
+from d2gcn_pl.loading.rows import feature_rows
 from d2gcn_pl.nn.network import LayeredNetwork
+from d2gcn_pl.nn.sparse import as_dense
+from d2gcn_pl.noise import has_telling_relations, noise_features
 from d2gcn_pl.settings import AUTOMATIC, ModelSettings, Monitor
+from d2gcn_pl.training.averaging import WeightAverage
 from d2gcn_pl.training.memory import check_full_batch_fits, full_batch_bytes
+from d2gcn_pl.training.objective import Objective
 from d2gcn_pl.training.selection import BestEpoch
 from d2gcn_pl.training.state import TrainingState
 
@@ -22,6 +30,7 @@ if TYPE_CHECKING:
     from d2gcn_pl.training.module import D2GCNModule
 
 log = logging.getLogger(__name__)
+_SAMPLED_ROWS = 2**15
 _SCORED: dict[str, Split] = {"validate": "val", "test": "test"}
 # A change to these leaves the weights' shapes as they are, so loading them would not notice it.
 _UNSEEN_IN_WEIGHTS = "stack", "network", "omega", "alpha", "theta"
@@ -43,8 +52,10 @@ def start_fit(module: "D2GCNModule") -> None:
     network, batches, settings = module.model, module.batches, module.settings
     graph, state = batches.graph, module.state
     if module.trainer.global_step == 0:  # fine-tuning starts afresh; resuming restores these later
-        state.best, state.class_shares = BestEpoch(), None
+        state.best, state.class_shares, state.aside = BestEpoch(), None, []
     monitor = module.predictor.task.prepare(graph)
+    sample = torch.arange(0, graph.num_nodes, graph.num_nodes // _SAMPLED_ROWS + 1)
+    network.fit_inputs(lambda: as_dense(feature_rows(graph.x, sample)))
     network.train_negatives(batches.sampler is not None)
     if batches.per_layer and batches.sampler and not isinstance(network, LayeredNetwork):
         raise InputError(
@@ -78,6 +89,42 @@ def _resolve(module: "D2GCNModule", settings: ModelSettings, monitor: Monitor) -
     module.state.resolved = settings.plain()
     _data_module(module).add_anchors(settings.learns_without_labels, bool(settings.contrast))
     return settings
+
+
+def start_training(module: "D2GCNModule") -> tuple[Objective, WeightAverage]:
+    """Set the steps up, once the weights are on their device and any checkpoint is restored."""
+    state, precision = module.state, module.trainer.precision_plugin.forward_context
+    settings = module.settings.updated(state.resolved or {})
+    _leave_out_noise(module)
+    average = WeightAverage(module.parameters(), settings.averaging, state.aside)
+    state.aside = average.aside
+    objective = Objective(module.predictor, module.batches, settings, state.class_shares, precision)
+    return objective, average
+
+
+def _leave_out_noise(module: "D2GCNModule") -> None:
+    """Hold the weights of features that summarise noise at zero, and say what is left out."""
+    graph, network = module.batches.graph, module.model
+    if not module.settings.ignore_noise or not (weights := network.feature_weights()):
+        return
+    if noise := noise_features(graph):
+        columns = torch.tensor(list(noise), device=module.device)
+
+        def clear(*_: Any) -> None:
+            for each in weights:
+                each.detach().index_fill_(1, columns, 0)
+
+        clear()
+        module.trainer.optimizers[0].register_step_post_hook(clear)
+    names = sorted(set(noise.values()))
+    ignores_relations = module.settings.stack == "relational" and network.num_relations == 1
+    if ignores_relations and graph.relations and not has_telling_relations(graph):
+        names.append("direction or type")
+    if names and module.global_rank == 0:
+        log.warning(
+            f"The model does not use the edges' {listing(names)}, which the training labels cannot "
+            "tell from random values; --model.ignore_noise false uses everything."
+        )
 
 
 def adopt_checkpoint(

@@ -21,6 +21,7 @@ class TrainingState:
         network_digest: of the code of the user's own network, if there is one.
         resolved: the settings of the latest fit, with their automatic values.
         class_shares: the state of the consistency loss.
+        aside: the optimiser's own weights, if the model's are their average.
         custom_optimizer: the ``optimizer`` and ``lr_scheduler`` that were given by class path. They
             are only compared, and never built from a checkpoint.
     """
@@ -31,6 +32,7 @@ class TrainingState:
     network_digest: str = ""
     resolved: dict[str, Any] | None = None
     class_shares: Tensor | None = None
+    aside: list[Tensor] = field(default_factory=list)
     custom_optimizer: dict[str, Any] = field(default_factory=dict)
 
     def dump(self, precision: str) -> dict[str, Any]:

@@ -9,11 +9,10 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from d2gcn_pl.data.files.links import SUMMARIES
 from d2gcn_pl.data.lookup import distinct, ids_of
 from d2gcn_pl.data.matrices import from_scipy, to_scipy
 from d2gcn_pl.data.originals import ends_of
-from d2gcn_pl.features.edge_summaries import Events, SummaryEncoder
+from d2gcn_pl.features.edge_summaries import SUMMARIES, Events, SummaryEncoder
 from d2gcn_pl.features.structural import StructuralEncoder, Structure
 from d2gcn_pl.graph import Adjacency, Graph
 

@@ -13,7 +13,7 @@ from d2gcn_pl.data.additions.nodes import NAME, read_nodes
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
 from d2gcn_pl.data.files.ids import positions
 from d2gcn_pl.data.files.labels import Labels
-from d2gcn_pl.data.files.links import SUMMARIES, EdgeList, Links, read_links
+from d2gcn_pl.data.files.links import EdgeList, Links, read_links
 from d2gcn_pl.data.files.merge import merge_edges
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import FileOptions
@@ -25,6 +25,7 @@ from d2gcn_pl.data.transforms import NORMALIZED
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.base import State
 from d2gcn_pl.features.coverage import coverage_unchecked
+from d2gcn_pl.features.edge_summaries import SUMMARIES
 from d2gcn_pl.graph import Graph
 
 _UNSCALED = {"ceiling": np.inf, "power": 1.0, "factor": 1.0}

@@ -13,7 +13,6 @@ from d2gcn_pl.data.files.features import make_features
 from d2gcn_pl.data.files.ids import sort_by_id
 from d2gcn_pl.data.files.label_column import LabelColumn
 from d2gcn_pl.data.files.labels import MASKS, Labels
-from d2gcn_pl.data.files.links import SUMMARIES
 from d2gcn_pl.data.files.names import key
 from d2gcn_pl.data.files.numbers import Cells
 from d2gcn_pl.data.files.options import FileOptions
@@ -24,6 +23,7 @@ from d2gcn_pl.data.lookup import find_nodes
 from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.transforms import NORMALIZED, normalize_features
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.features.edge_summaries import SUMMARIES
 from d2gcn_pl.features.matrix import Matrix
 from d2gcn_pl.features.numbers import Flag
 from d2gcn_pl.features.structural import StructuralEncoder, Structure

@@ -27,11 +27,10 @@ from d2gcn_pl.data.reading import Reading
 from d2gcn_pl.data.relations import RELATIONS, Kinds, fit_relations, relation_masks
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.features.base import Block, State
-from d2gcn_pl.features.edge_summaries import Events, Measure, SummaryEncoder
+from d2gcn_pl.features.edge_summaries import SUMMARIES, Events, Measure, SummaryEncoder
 from d2gcn_pl.features.notes import listing
 from d2gcn_pl.graph import DIRECTED, Adjacency
 
-SUMMARIES = "edge_summaries"  # the key in Graph.schema under which Links.blocks' features are named
 _FEW_REPEATS = 10
 
 

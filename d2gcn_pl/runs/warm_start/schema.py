@@ -10,8 +10,8 @@ from typing import Any
 from d2gcn_pl.data.edge_weights import WEIGHT_SCALING
 from d2gcn_pl.data.feature_names import feature_names
 from d2gcn_pl.data.files.edges import END_NAMES
-from d2gcn_pl.data.files.links import SUMMARIES
 from d2gcn_pl.features.base import State
+from d2gcn_pl.features.edge_summaries import SUMMARIES
 from d2gcn_pl.features.embedding import Embedding
 from d2gcn_pl.features.numbers import NUMBER_ENCODERS, Flag
 from d2gcn_pl.features.text import Text

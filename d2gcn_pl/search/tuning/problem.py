@@ -10,7 +10,6 @@ from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.nn import is_direct
 from d2gcn_pl.runs.config import RunConfig
-from d2gcn_pl.runs.parser import TRAINER_DEFAULTS
 from d2gcn_pl.search.combine import OF_THE_TASK
 from d2gcn_pl.search.tuning.recipes import DEFAULT, Recipe, starting_recipes
 from d2gcn_pl.settings import LOWER_IS_BETTER, ModelSettings
@@ -94,7 +93,7 @@ class Problem:
         model = recipe.model | self.settings["model"]
         if not recipe.negatives:
             data |= {"negatives": None, "per_layer": False}
-        if recipe.max_epochs and trainer["max_epochs"] == TRAINER_DEFAULTS["max_epochs"]:
+        if trainer["max_epochs"] is None:
             trainer["max_epochs"] = recipe.max_epochs
         if data["batch_size"] is not None and "stack" in model and not is_direct(model["stack"]):
             model["num_layers"] = self._sampled_layers(model.get("num_layers"))

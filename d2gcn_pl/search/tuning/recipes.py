@@ -10,6 +10,7 @@ import yaml
 from d2gcn_pl.defaults import has_scarce_labels
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.nn.network import MANY_FEATURES
+from d2gcn_pl.noise import has_noise
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def starting_recipes(graph: Graph, full_batch: bool) -> list[Recipe]:
     if graph.task == "classes" and has_scarce_labels(graph):
         kind = "scarce labels"
     recipes = [Recipe(name, **listed["recipes"][name]) for name in listed["order"][kind]]
+    if has_noise(graph):  # its tests may have missed a subtle signal
+        recipes.insert(1, Recipe("everything on the edges", {"ignore_noise": False}))
     return [each for each in recipes if full_batch or "consistency" not in each.model]
 
 

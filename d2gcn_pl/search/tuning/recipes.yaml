@@ -3,8 +3,8 @@ order:
   scarce labels:
     [far smoothing, cautious smoothing, near smoothing, deep residual, GCN, shallow relational]
   many features:
-    [wide relational, light smoothing, residual with labels, GCN, shallow relational, deep relational]
-  few features: [deep relational, wide relational, residual with labels, shallow relational, GCN]
+    [residual with labels, light smoothing, shallow relational, deep GCN, wide relational, GCN]
+  few features: [deep relational, banded relational, residual with labels, wide relational, GCN]
 
 recipes:
   # These three are the tuned configs of Cora, PubMed and CiteSeer.
@@ -23,6 +23,10 @@ recipes:
 
   GCN:
     model: {stack: plain, num_layers: 2, dropout: 0.5}
+  deep GCN:  # for features that a node's own weight would only learn by heart
+    max_epochs: 300
+    model: {stack: plain, num_layers: 5, hidden_channels: 256, lr: 0.005, weight_decay: 0,
+            averaging: 0.9}
   deep residual:
     max_epochs: 600
     model: {stack: residual, num_layers: 8, alpha: 0.15, dropout: 0.4}
@@ -41,5 +45,7 @@ recipes:
     max_epochs: 1000
     model: {stack: relational, num_layers: 3, hidden_channels: 128, lr: 0.003, dropout: 0.4,
             weight_decay: 1.0e-4}
+  banded relational:  # for a table of numbers, as trees would take it
+    model: {stack: relational, dropout: 0.4, bands: 16}
   shallow relational:
     model: {stack: relational, num_layers: 2, dropout: 0.5, lr: 0.005, label_inputs: false}
