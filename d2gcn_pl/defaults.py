@@ -4,11 +4,10 @@ import numpy as np
 import torch
 
 from d2gcn_pl.graph import Graph
-from d2gcn_pl.nn.network import MANY_FEATURES
+from d2gcn_pl.nn.network import MANY_FEATURES, MANY_LABELS
 
 SCARCE_LABELS = 0.1  # as a share of the nodes that may have one
 _ENOUGH_LABELS = 1000  # to learn a weight for each relation, however large the graph is
-_VERY_MANY_LABELS = 5000
 _MOST_WITH_BANDS = 32  # features
 _HOMOPHILOUS = 0.5
 _ENOUGH_EDGES = 50  # between training nodes
@@ -31,14 +30,14 @@ def choose_stack(graph: Graph, has_relations: bool) -> str:
     labels = len(graph.splits["train"])
     if has_scarce_labels(graph) and labels < _ENOUGH_LABELS and not has_relations:
         return "residual"
-    if labels >= _VERY_MANY_LABELS and graph.num_features < MANY_FEATURES:
+    if labels >= MANY_LABELS and graph.num_features < MANY_FEATURES:
         return "relational"
     return "residual" if adjusted_homophily(graph) >= _HOMOPHILOUS else "relational"
 
 
 def choose_bands(graph: Graph) -> int:
     """A curve for each feature takes many labels to learn, and overfits with fewer."""
-    has_many_labels = len(graph.splits["train"]) >= _VERY_MANY_LABELS
+    has_many_labels = len(graph.splits["train"]) >= MANY_LABELS
     return 8 * (has_many_labels and graph.num_features <= _MOST_WITH_BANDS)
 
 

@@ -6,6 +6,7 @@ refutes that:
 
 - nodes differ in their edges' values more than chance allows, as they do in nearly all real data;
 - the values go with a node's features, its training label, or those of its neighbours;
+- how closely a node's values bunch together goes with its training label;
 - they go with how alike the two ends' features are;
 - they go with how one end's label relates to the other end's label or features.
 """
@@ -106,10 +107,12 @@ class _Evidence:
         weights = counts[own] ** -0.5  # so that each node's sum has variance 1
         summing = sp.csr_array((weights, (own, np.arange(len(own)))), (size, len(own)))
         sums, linked = summing @ values, counts > 0
-        pairs = sums**2 - summing.power(2) @ values**2
-        yield _standard(pairs.sum(0), 2 * (1 - 1 / counts[linked]).sum())
-
         labels, x = self._labels, self._features
+        bunching = sums**2 - summing.power(2) @ values**2  # how alike a node's own values are
+        variances = 2 - 2 / np.maximum(counts, 1)
+        yield _standard(bunching.sum(0), variances.sum())
+        yield _standard(bunching.sum(1) @ labels, 2 * bunching.sum(1).var() * linked @ labels**2)
+
         near = lists.to_scipy(np.ones(len(lists.indices))) @ labels
         for targets in (x, labels, near / np.sqrt(lists.degree.numpy() + 1)[:, None]):
             yield _standard(sums.T @ targets, 2 * linked @ targets**2)

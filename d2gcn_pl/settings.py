@@ -83,8 +83,9 @@ class ModelSettings:
             is relational.
         dropout: The dropout rate on hidden states. The default is 0.2 for D2GCN, and otherwise 0.5.
         input_dropout: The dropout rate on the features. The default is 0.1 under 256 features;
-            otherwise 0.5, or 0.7 with the consistency loss. In a relational stack it is 0 under
-            100 features, and 0.2 under 256. With model.network it is 0.
+            otherwise 0.5, or 0.7 with the consistency loss. In a relational stack it is 0.2 under
+            256 features, and under 100 it is 0.05, or 0 from 5,000 training nodes on. With
+            model.network it is 0.
         omega: The weight of the negatives' messages, or its starting value.
         learn_omega: Whether each layer learns its own omega.
         shared_weights: Whether negatives go through the same weights as neighbours.
@@ -109,8 +110,8 @@ class ModelSettings:
             classes and macro_f1 for more; average_precision for multi-label; r2 for regression.
             With the consistency loss, under 20 labels a class and under 50 validation nodes, it is
             last.
-        patience: Stop after this many validations with no gain in that metric or in the loss. With
-            null, training never stops early.
+        patience: Stop after this many validations in which that metric has gained under 0.1% and
+            the loss under 1%. With null, training never stops early.
         diagnose_every: The number of epochs between measurements of MAD, effective rank and omega
             during training, or 0 for none.
         in_channels: The number of features. The default is the graph's.
@@ -318,7 +319,7 @@ class ModelSettings:
         # The more labels a class has past ten, the more the model's own predictions are trusted.
         trust = max(len(labels) / max(len(labels.unique()), 1) / 10 - 1, 0)
         automatic = {
-            "input_dropout": network.auto_input_dropout(graph.num_features, noisy),
+            "input_dropout": network.auto_input_dropout(graph.num_features, len(labels), noisy),
             "conv_weight_decay": network.auto_layer_decay(
                 graph.num_features, len(labels), informative_labels(graph), self.weight_decay
             ),

@@ -58,6 +58,14 @@ def test_a_random_column_is_kept_if_the_labels_follow_from_it(signal):
     assert set(noise_features(graph).values()) == {"other"}
 
 
+def test_a_column_is_kept_if_a_rare_class_has_bursts_in_it():
+    nodes, edges = tables()
+    is_rare = nodes["id"] % 25 == 0
+    burst = edges["target"].map(nodes["f"].sample(frac=1, random_state=0).reset_index(drop=True))
+    edges["z"] = edges["z"].mask(edges["target"].map(is_rare), burst + edges["z"] / 100)
+    assert not noise_features(read(nodes.assign(label=is_rare), edges))
+
+
 def test_a_column_in_which_nodes_differ_is_kept_whatever_the_labels():
     nodes, edges = tables()
     assert not noise_features(read(nodes, edges.assign(z=edges["z"] + edges["source"] % 2)))

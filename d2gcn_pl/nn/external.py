@@ -65,7 +65,7 @@ class External(Network):
     def kept_values(self, nodes: int, edges: int) -> int:
         return self.num_layers * self.hidden_channels * (KEPT_PER_LAYER * nodes + edges)
 
-    def auto_input_dropout(self, features: int, consistency: bool) -> float:
+    def auto_input_dropout(self, features: int, labels: int, consistency: bool) -> float:
         return 0.0  # the network is trained as it was written
 
     @torch.no_grad()

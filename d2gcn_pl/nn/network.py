@@ -12,7 +12,7 @@ from d2gcn_pl.nn.labels import LabelEncoder
 from d2gcn_pl.nn.propagation import Propagation
 from d2gcn_pl.nn.sparse import Rows, linear
 
-MANY_FEATURES = 256
+MANY_FEATURES, MANY_LABELS = 256, 5000
 KEPT_PER_LAYER = 4  # hidden states that the backward pass keeps for a layer
 
 
@@ -92,7 +92,7 @@ class Network(nn.Module, ABC):
         """Logits from the last layer's output."""
         return h
 
-    def auto_input_dropout(self, features: int, consistency: bool) -> float:
+    def auto_input_dropout(self, features: int, labels: int, consistency: bool) -> float:
         return default_input_dropout(features, consistency)
 
     def auto_layer_decay(

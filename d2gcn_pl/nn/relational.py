@@ -12,13 +12,13 @@ from d2gcn_pl.nn.activation import activate
 from d2gcn_pl.nn.bands import Bands
 from d2gcn_pl.nn.block import Block
 from d2gcn_pl.nn.labels import LabelEncoder
-from d2gcn_pl.nn.network import MANY_FEATURES, LayeredNetwork
+from d2gcn_pl.nn.network import MANY_FEATURES, MANY_LABELS, LayeredNetwork
 from d2gcn_pl.nn.propagation import Messages, Propagation
 from d2gcn_pl.nn.runner import BlockRunner, last
 from d2gcn_pl.nn.sparse import Rows, SparseMatrix, as_dense, as_rows, linear, product
 
 _TYPICAL_LOG_DEGREE = 2.0
-_FEW_FEATURES = 100  # of which none can be spared for dropout
+_FEW_FEATURES = 100  # of which hardly any can be spared for dropout
 _MOST_MERGED = 4  # relations; with more, a product of the negatives' own is cheaper
 _MOST_KEPT = 2**25  # the largest hidden state whose layers are not computed again for backward
 
@@ -176,8 +176,10 @@ class Relational(LayeredNetwork):
         bands = 0 if self.bands is None else nodes * self.bands.lows.numel()
         return bands + state * self.num_layers * (2 if state > _MOST_KEPT else 3)
 
-    def auto_input_dropout(self, features: int, consistency: bool) -> float:
-        return 0.0 if features < _FEW_FEATURES else 0.2 if features < MANY_FEATURES else 0.5
+    def auto_input_dropout(self, features: int, labels: int, consistency: bool) -> float:
+        if features < _FEW_FEATURES:
+            return 0.05 if labels < MANY_LABELS else 0.0
+        return 0.2 if features < MANY_FEATURES else 0.5
 
     def auto_layer_decay(
         self, features: int, labels: int, informative: int, weight_decay: float

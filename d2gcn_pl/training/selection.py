@@ -7,6 +7,9 @@ from torch import Tensor, nn
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.settings import LOWER_IS_BETTER
 
+# Smaller shares than these are no gain: a run that has converged can creep on for ever.
+_GAIN_IN_LOSS, _GAIN_IN_SCORE = 0.01, 0.001
+
 
 @dataclass
 class BestEpoch:
@@ -16,8 +19,9 @@ class BestEpoch:
     epoch: int = -1
     step: int = -1
     weights: dict[str, Tensor] | None = None
-    lowest_loss: float = float("inf")
-    checks_since: int = 0  # a gain in the score or in the loss
+    lowest_loss: float = float("inf")  # that counted as a gain
+    highest_score: float | None = None  # likewise
+    checks_since: int = 0  # either gain
 
     def consider(
         self, metrics: dict[str, float], monitor: str, model: nn.Module, epoch: int, step: int
@@ -29,11 +33,15 @@ class BestEpoch:
             )
         sign = -1 if monitor in LOWER_IS_BETTER else 1
         score = 0.0 if monitor == "loss" else sign * metrics[monitor], -metrics["loss"]
-        self.checks_since = 0 if metrics["loss"] < self.lowest_loss else self.checks_since + 1
-        self.lowest_loss = min(self.lowest_loss, metrics["loss"])
+        self.checks_since += 1
+        if metrics["loss"] < (1 - _GAIN_IN_LOSS) * self.lowest_loss:
+            self.lowest_loss, self.checks_since = metrics["loss"], 0
+        mark = self.highest_score
+        if mark is None or score[0] > mark + _GAIN_IN_SCORE * abs(mark):
+            self.highest_score, self.checks_since = score[0], 0
         if self.score is not None and score <= self.score:
             return
-        self.score, self.epoch, self.step, self.checks_since = score, epoch, step, 0
+        self.score, self.epoch, self.step = score, epoch, step
         self.weights = {key: value.detach().clone() for key, value in model.state_dict().items()}
 
     def is_out_of_patience(self, patience: int | None) -> bool:
