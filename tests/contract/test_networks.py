@@ -18,6 +18,7 @@ NETWORKS["sage with nearby negatives"] = [
     "--data.negatives.pool=dfs",
     "--model.shared_weights=false",
 ]
+NETWORKS["relational with bands"] = [*NETWORKS["relational"], "--model.bands=4"]
 PATHS = ["torch_geometric.nn.GraphSAGE", "torch_geometric.nn.GAT", OWN]
 NETWORKS |= {path.rpartition(".")[2]: [f"--model.network={path}"] for path in PATHS}
 GRAPH = [

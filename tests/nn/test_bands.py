@@ -1,0 +1,32 @@
+"""The learned curve of each feature."""
+
+import numpy as np
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from d2gcn_pl.nn.bands import Bands
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 999), st.integers(1, 9))
+def test_each_curve_interpolates_between_the_quantiles(seed, count):
+    torch.manual_seed(seed)
+    sample, x = torch.randn(200, 3).exp(), 3 * torch.randn(50, 3)
+    (bands := Bands(3, 1, count)).fit(sample)
+    torch.nn.init.normal_(bands.weight)
+
+    expected = np.zeros(50)
+    for feature, rises in enumerate(bands.weight[0].detach().numpy()):
+        knots = np.quantile(sample[:, feature], np.linspace(0, 1, count + 1))
+        expected += np.interp(x[:, feature], knots, np.r_[0, rises.cumsum()] - rises.sum() / 2)
+    assert_close(bands(x)[:, 0], torch.from_numpy(expected).float(), atol=1e-4, rtol=1e-4)
+
+
+def test_a_feature_keeps_its_bands_and_a_constant_one_gets_them_later():
+    sample = torch.stack([torch.arange(9.0), torch.ones(9)], 1)
+    (bands := Bands(2, 1, 2)).fit(sample)
+    assert bands.slopes.tolist() == [[0.25, 0.25], [0, 0]]
+    bands.fit(sample.flip(1) * 2)
+    assert bands.slopes.tolist() == [[0.25, 0.25], [0.125, 0.125]]
