@@ -36,3 +36,13 @@ def test_a_product_and_its_gradients_are_the_dense_ones(channels, densities, add
         return torch.autograd.grad(out.square().mean(), inputs, materialize_grads=True)
 
     assert_close(gradients(ours), gradients(theirs))
+
+
+def test_a_product_does_not_depend_on_the_threads():
+    matrix, x = SparseMatrix.from_torch(sparse(701, 300, 0.4)), torch.randn(300, 64)
+    expected, before = matrix.times(x), torch.get_num_threads()
+    torch.set_num_threads(before + 2)
+    try:
+        assert torch.equal(matrix.times(x), expected)
+    finally:
+        torch.set_num_threads(before)
