@@ -49,6 +49,7 @@ LARGE_PARTS = {
     "noise": "tasks:noise",
     "large_edge_columns": "edge_columns:cost",
     "tuning": "tuning:accuracy",
+    "other_graphs": "tuning:other_graphs",
     "retraining": "retraining:accuracy",
     "labelling": "labelling:accuracy",
     "planted_causes": "reasons:planted",

@@ -16,19 +16,19 @@ from benchmarks.epoch import peer_data
 from benchmarks.peer import Loop
 from d2gcn_pl import GraphDataModule
 from d2gcn_pl.atomic import write_text
+from d2gcn_pl.graph import Graph
 
 OUTPUT = Path(__file__).parents[1] / "docs" / "results" / "pyg_gcn.csv"
 SEEDS = dict.fromkeys(["Cora", "CiteSeer", "chameleon_filtered"], 10)
 SEEDS |= dict.fromkeys(["PubMed", "Photo", "CS", "tolokers"], 5)
 
 
-def score(name: str, root: str | None, seed: int) -> dict[str, object]:
+def score(graph: Graph, seed: int) -> dict[str, object]:
     torch.manual_seed(seed)
-    graph = GraphDataModule(name, root, seed=seed).graph
     data = peer_data(graph)
     loop = Loop(data, layers=2, width=64, tuned=True)
     logits, best_epoch = loop.fit(epochs=500, patience=100)
-    row: dict[str, object] = {"graph": name, "seed": seed, "best_epoch": best_epoch}
+    row: dict[str, object] = {"seed": seed, "best_epoch": best_epoch}
     for split in ("val", "test"):
         nodes = data[split]
         row[f"{split}/acc"] = loop.accuracy(logits, nodes)
@@ -48,7 +48,8 @@ def main() -> None:
     for name in options.graphs:
         for seed in range(SEEDS[name]):
             if (name, seed) not in done:
-                rows.append(score(name, options.root, seed))
+                graph = GraphDataModule(name, options.root, seed=seed).graph
+                rows.append({"graph": name} | score(graph, seed))
                 print(rows[-1], flush=True)
                 write_text(options.output, pd.DataFrame(rows).round(5).to_csv(index=False))
 

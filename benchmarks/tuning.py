@@ -1,4 +1,4 @@
-"""``tune`` beside ``fit``, its rivals and the best published figures.
+"""``fit`` and ``tune`` beside their rivals and the best published figures.
 
 Runs are kept under ``runs/benchmarks/tuning``, so an interrupted part goes on where it stopped.
 Delete that folder after a change to the code.
@@ -6,14 +6,19 @@ Delete that folder after a change to the code.
 
 import json
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
 import numpy as np
 import torch
 
-from benchmarks.harness import Row, Setup, flags, python, spread
-from d2gcn_pl.data.store import write_store
+import d2gcn_pl
+from benchmarks import baseline
+from benchmarks.harness import Row, Setup, spread
+from d2gcn_pl.atomic import write_text
+from d2gcn_pl.data.store import is_store, write_store
 
 RUNS = Path("runs", "benchmarks", "tuning")
 GRAPHS = {  # the metric, the number of splits, the minutes for each, and the published figure
@@ -26,50 +31,100 @@ GRAPHS = {  # the metric, the number of splits, the minutes for each, and the pu
     "CiteSeer": ("acc", 1, 10, 75.4),
     "PubMed": ("acc", 1, 10, 82.7),
 }
-COMMANDS = {
-    "`fit`": ["fit"],
-    "`fit` without negatives": ["fit", "--data.negatives=null"],
-    "trees": ["fit", "--model.stack=trees"],
-    "GraphSAGE": ["fit", "--model.stack=sage", "--data.negatives=null"],
-    "`tune`": ["tune", "--workers=2"],
+OTHER_GRAPHS = {
+    "files/football/football.gml": "acc",
+    "files/email_eu_core": "acc",
+    "files/cora_linqs": "acc",
+    "files/blogcatalog.npz": "acc",
+    "files/lastfm_asia": "acc",
+    "files/github_musae": "acc",
+    "tasks/bitcoin_otc": "roc_auc",
+    "tasks/cora_text": "acc",
+    "tasks/acm": "acc",
+    "tasks/bank": "roc_auc",
+    "tasks/amlsim": "roc_auc",
 }
+Side = Callable[[None, Row], object]  # trains as the settings say, and writes metrics.json
 
 
 def accuracy(setup: Setup) -> list[Row]:
     rows = []
     for name in setup.size(list(GRAPHS), ["chameleon_filtered"]):
         metric, splits, minutes, published = GRAPHS[name]
-        row: Row = {"graph": name, "metric": f"`{metric}`", "splits": setup.size(splits, 1)}
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(setup.size(RUNS, temporary), name)
-            shared = {"data.graph": _source(setup, name, folder), "data.root": setup.root}
-            shared |= setup.size({}, {"trainer.max_epochs": 2})
-            for number, (title, command) in enumerate(COMMANDS.items()):
-                if command[0] == "tune":
-                    command = [*command, f"--minutes={minutes}", *setup.size([], ["--trials=7"])]
-                runs = (
-                    _run([*command, *flags(shared)], split, folder / f"{number}-{split}")
-                    for split in range(row["splits"])
-                )
-                scores = [run[f"test/{metric}"] for run in runs]
-                row[title] = spread(scores) if len(scores) > 1 else f"{100 * mean(scores):.1f}"
+        tune = partial(d2gcn_pl.tune, minutes=minutes, trials=setup.size(None, 7))
+        row = _compare(setup, name, metric, setup.size(splits, 1), _FITS | {"tune": tune})
         rows.append(row | {"published": f"{published:.1f}"})
     return rows
 
 
+def other_graphs(setup: Setup) -> list[Row]:
+    """Each side trains with several seeds, on the graph's default split."""
+    root, graphs = Path(setup.root or "."), list(OTHER_GRAPHS.items())
+    sides = {name: _FITS[name] for name in ("GCN", "without negatives", "fit")}
+    return [
+        _compare(setup, str(root / path), metric, setup.size(3, 1), sides, "seed_everything")
+        for path, metric in setup.size(graphs, graphs[:1])
+    ]
+
+
+def _gcn(_: None, settings: Row) -> None:
+    data = d2gcn_pl.GraphDataModule(
+        settings["data.graph"],
+        settings["data.root"],
+        split={"index": settings.get("data.split.index", 0)},
+    )
+    scores = baseline.score(data.graph, settings.get("seed_everything", 0))
+    write_text(settings["trainer.default_root_dir"] / "metrics.json", json.dumps(scores))
+
+
+def _fit_with(changes: Row) -> Side:
+    return lambda _, settings: d2gcn_pl.fit(None, settings | changes)
+
+
+_FITS: dict[str, Side] = {
+    "GCN": _gcn,
+    "GraphSAGE": _fit_with({"model.stack": "sage", "data.negatives": None}),
+    "trees": _fit_with({"model.stack": "trees"}),
+    "without negatives": _fit_with({"data.negatives": None}),
+    "fit": d2gcn_pl.fit,
+}
+
+
+def _compare(
+    setup: Setup,
+    source: str,
+    metric: str,
+    repeats: int,
+    sides: dict[str, Side],
+    varied: str = "data.split.index",
+) -> Row:
+    row: Row = {"graph": Path(source).stem, "metric": f"`{metric}`", "runs": repeats}
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(setup.size(RUNS, temporary), row["graph"])
+        shared = {"data.graph": _source(setup, source, folder), "data.root": setup.root}
+        shared |= {"trainer.enable_progress_bar": False} | setup.size({}, {"trainer.max_epochs": 2})
+        for title, side in sides.items():
+            scores = []
+            for number in range(repeats):
+                if not (metrics := folder / f"{title}-{number}" / "metrics.json").exists():
+                    side(
+                        None, shared | {varied: number, "trainer.default_root_dir": metrics.parent}
+                    )
+                scores.append(json.loads(metrics.read_bytes())[f"test/{metric}"])
+            row[title] = spread(scores) if repeats > 1 else f"{100 * mean(scores):.1f}"
+    return row
+
+
 def _source(setup: Setup, name: str, folder: Path) -> str:
     """The graph, with the split of its published figure if the folder of data sets has that."""
-    if not (file := Path(setup.root or ".", "splits", f"{name}.npz")).exists():
+    if (
+        name not in GRAPHS
+        or not (file := Path(setup.root or ".", "splits", f"{name}.npz")).exists()
+    ):
         return name
-    with np.load(file) as stored:
-        parts = {"train": stored["train"], "val": stored["valid"], "test": stored["test"]}
-    splits = {part: torch.from_numpy(np.sort(nodes)).long() for part, nodes in parts.items()}
-    write_store(setup.graph(name).with_splits(splits), store := folder / "graph")
+    if not is_store(store := folder / "graph"):
+        with np.load(file) as stored:
+            parts = {"train": stored["train"], "val": stored["valid"], "test": stored["test"]}
+        splits = {part: torch.from_numpy(np.sort(nodes)).long() for part, nodes in parts.items()}
+        write_store(setup.graph(name).with_splits(splits), store)
     return str(store)
-
-
-def _run(command: list[str], split: int, folder: Path) -> dict[str, float]:
-    if not (metrics := folder / "metrics.json").exists():
-        own = {"data.split.index": split, "trainer.default_root_dir": folder}
-        python("-m", "d2gcn_pl", *command, *flags(own))
-    return json.loads(metrics.read_bytes())
