@@ -6,6 +6,9 @@ libraries' versions.
 
 from typing import Any
 
+import torch
+from torch import Tensor
+
 
 def dump_checkpoint(trainer: Any) -> dict[str, Any]:
     """What ``Trainer.save_checkpoint`` would write. Lightning has no way to get it unwritten."""
@@ -39,6 +42,11 @@ def boosted_trees(model: Any) -> tuple[Any, list[list[Any]]]:
     """A fitted ``HistGradientBoosting`` model's starting outputs, and each round's trees' nodes."""
     rounds = [[tree.nodes for tree in grown] for grown in model._predictors]
     return model._baseline_prediction.ravel(), rounds
+
+
+def require_in_program(holds: Tensor, message: str) -> None:
+    """An assertion on a tensor's value that ``torch.export`` keeps, with its message."""
+    torch._assert_async(holds, message)
 
 
 def option_names(parser: Any) -> list[str]:

@@ -47,8 +47,7 @@ def main(name: str, args: list[str]) -> None:
     elif given.label is not None or given.picture is not None:
         raise InputError("--label and --picture are for the reasons of nodes; give --nodes too.")
     config, model = with_checkpoint(config, config.ckpt_path, args)
-    model._data = {**model._data, **vars(config.make_data().source)}
-    model._graph = model._read(model._data["graph"])
+    model = model.with_data(vars(config.make_data().source))
     options = {} if given.top is None else {"top": given.top}
     if nodes is None:
         table, done = model.rank_columns(**options), f"Wrote the ranking to {output}."
@@ -58,4 +57,4 @@ def main(name: str, args: list[str]) -> None:
         drawn = f"the first {MAX_PANELS}" if is_cut else "them"
         done = f"Wrote the reasons to {output}, and drew {drawn} in {picture}."
     write_reasons(output, table)
-    print(*model._graph.notes, done, sep="\n")
+    print(*model.graph.notes, done, sep="\n")

@@ -17,11 +17,10 @@ def main(name: str, args: list[str]) -> None:
     output, request = _request(given)
     model = load(given["ckpt_path"])
     check_output(output)
-    model._data = overlaid(model._data, given["data"])
+    data = overlaid(model.data_settings, given["data"])
     if given["data"].get("graph") is None:
-        model._data["graph"] = own_graph(model._data, "--data.graph")
-    model._graph = model._read(model._data["graph"])
-    table, chunks = model._predictions(None, **request)
+        data["graph"] = own_graph(data, "--data.graph")
+    table, chunks = model.with_data(data)._predictions(None, **request)
     write_predictions(output, chunks)
     return _report(table, output)
 

@@ -42,10 +42,11 @@ def with_checkpoint(given: RunConfig, path: str, args: list[str]) -> tuple[RunCo
     sampler = (given.data["negatives"] or DEFAULT_NEGATIVES)["class_path"]
     is_named = sampler != DEFAULT_NEGATIVES["class_path"]
     model, parser = load(path, given.model.network, sampler if is_named else None), given.parser
-    stored = {key: value for key, value in model._data.items() if key not in ("negatives", "seed")}
+    stored = {
+        k: value for k, value in model.data_settings.items() if k not in ("negatives", "seed")
+    }
     stored["graph"] = given.data["graph"] or own_graph(stored, "--data.graph")
     config = RunConfig.from_parsed(
         parser.parse(args, parser.parse_object({"data": stored})), parser
     )
-    model._data = {**model._data, "batch_size": config.data["batch_size"]}
-    return config, model
+    return config, model.with_data({"batch_size": config.data["batch_size"]})

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
+from d2gcn_pl import private
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.inference.predictor import Predictor
 from d2gcn_pl.loading.batches import Batches
@@ -139,6 +140,6 @@ def _check_edges(edges: Tensor, size: int) -> None:
     )
     is_tidy = (forward == backward) & (edges[0] != edges[1])
     is_tidy &= torch.searchsorted(forward, forward) == torch.arange(len(forward))
-    torch._assert_async(
+    private.require_in_program(
         is_tidy.all(), "edge_index must list each edge once in each direction, and no self-loop."
     )

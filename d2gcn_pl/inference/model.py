@@ -53,6 +53,7 @@ class Model:
         settings: the :class:`~d2gcn_pl.ModelSettings` that it was trained with.
         network: the ``torch.nn`` module.
         folder: the run's folder, if there is one.
+        data_settings: the arguments of :class:`~d2gcn_pl.GraphDataModule` by which it reads graphs.
     """
 
     def __init__(
@@ -69,7 +70,20 @@ class Model:
         self.class_names, self.settings = provenance.class_names, predictor.task.settings
         self.network, self.task = predictor.network, predictor.task.name
         self._predictor, self._provenance, self._precision = predictor, provenance, precision
-        self._data, self._graph = data, graph
+        self.data_settings, self._graph = data, graph
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that the model is used on, unless a call gives another."""
+        return self._read(None)
+
+    def with_data(self, settings: Mapping[str, Any]) -> "Model":
+        """The same model with other :attr:`data_settings`, such as ``graph`` or ``batch_size``."""
+        model = copy.copy(self)
+        model.data_settings, model._graph = {**self.data_settings, **settings}, None
+        if settings.get("graph") is not None:
+            model._graph = model._read(settings["graph"])
+        return model
 
     def predict(
         self,
@@ -116,7 +130,7 @@ class Model:
         from d2gcn_pl.data.additions.frames import read_addition
         from d2gcn_pl.inference.table import PredictionTable
 
-        server, options = self._server, Source.from_settings(self._data).files
+        server, options = self._server, Source.from_settings(self.data_settings).files
         addition = read_addition(server.graph, nodes, edges, options)
         task, targets, rows = self._predictor.task, addition.nodes.target_nodes, addition.order
         table = PredictionTable(addition.nodes, task, self._provenance, coverage=coverage)
@@ -217,7 +231,7 @@ class Model:
         return {k: value for k, value in vars(self).items() if k not in ("_server", "_own_graph")}
 
     def _batches(self, graph: Any) -> Batches:
-        data, known, read = self._data, self._provenance, self._read(graph)
+        data, known, read = self.data_settings, self._provenance, self._read(graph)
         check_graph(read, self.settings, self.task, known, uses_labels=False)
         # A sampler may keep state, and calls on other graphs may be running in other threads.
         sampler = copy.copy(data["negatives"]) if self.network.uses_negatives else None
@@ -229,7 +243,7 @@ class Model:
     def _read(self, graph: Any) -> Graph:
         schema, needs_edges = self._provenance.schema, self.network.uses_edges
         if graph is not None:
-            source = Source.from_settings({**self._data, "graph": graph})
+            source = Source.from_settings({**self.data_settings, "graph": graph})
             if source.split != SplitOptions():
                 with suppress(InputError):  # as another graph need not have the model's split
                     return load_graph(source, schema, needs_edges)
@@ -240,7 +254,9 @@ class Model:
     def _own_graph(self) -> Graph:
         """It is read once, so that predictions, reasons and exports are all of the same graph."""
         remedy = "graph= or, for predict_new, fit on files and keep them where they are"
-        source = Source.from_settings({**self._data, "graph": own_graph(self._data, remedy)})
+        source = Source.from_settings(
+            {**self.data_settings, "graph": own_graph(self.data_settings, remedy)}
+        )
         return load_graph(source, self._provenance.schema, self.network.uses_edges)
 
 

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels.transfer import send
-from d2gcn_pl.data.signatures import local_keys
 from d2gcn_pl.graph import Adjacency, Graph, has_label
 from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.loading.draws import Draws
-from d2gcn_pl.loading.known_labels import epoch_order, hidden_count, only_of, shows_labels
+from d2gcn_pl.loading.known_labels import epoch_order, folds_of, hidden_count, only_of, shows_labels
 from d2gcn_pl.loading.rows import negative_rows, neighbor_block
 from d2gcn_pl.negatives import Sampler
 from d2gcn_pl.nn.block import Block
@@ -104,7 +103,7 @@ class Batches:
         shard = self.ranks.shard(self.graph.num_nodes)
         batch.labels = send(self._known_labels[shard.start : shard.stop], device)
         if len(both := nodes[has_label(self._known_labels[nodes])]):
-            is_odd = local_keys(self.graph)[both] % 2 == 1
+            is_odd = folds_of(self.graph)[both] == 1
             folds = [
                 fold[(fold >= shard.start) & (fold < shard.stop)]
                 for fold in (both[is_odd], both[~is_odd])

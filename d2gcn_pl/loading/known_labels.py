@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from d2gcn_kernels import derive_seed
-from d2gcn_pl.graph import UNLABELLED
+from d2gcn_pl.data.signatures import local_keys
+from d2gcn_pl.graph import UNLABELLED, Graph
 
 _ONE_STEP_IN = 6  # shows no label at all, so that the model also learns graphs that have none
 
@@ -27,6 +28,11 @@ def hidden_count(count: int) -> int:
 
 def shows_labels(seed: int, epoch: int, step: int) -> bool:
     return derive_seed(seed, "labels", epoch, step) % _ONE_STEP_IN != 0
+
+
+def folds_of(graph: Graph) -> Tensor:
+    """Each node's fold, 0 or 1. A labelled node is predicted without the labels of its own fold."""
+    return local_keys(graph) % 2
 
 
 def only_of(y: Tensor, nodes: Tensor) -> Tensor:

@@ -145,7 +145,7 @@ def test_beyond_the_limit_of_size_far_nodes_keep_their_messages(chunks, trained,
     model, _ = trained
     whole = model.explain([f"n{TEST_NODE}"]).set_index(["kind", "reason"])
     monkeypatch.setattr(surroundings, "MAX_NODES", 6)
-    monkeypatch.setitem(model._data, "batch_size", chunks)
+    monkeypatch.setitem(model.data_settings, "batch_size", chunks)
     cut = model.explain([f"n{TEST_NODE}"]).set_index(["kind", "reason"])
     assert len(cut.loc["neighbour"]) <= 5
     assert cut["prediction"].iloc[0] == pytest.approx(whole["prediction"].iloc[0], abs=1e-6)

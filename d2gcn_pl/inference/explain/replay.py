@@ -9,7 +9,6 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from d2gcn_pl.data.signatures import local_keys
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.inference.explain.columns import Columns
 from d2gcn_pl.inference.explain.search import Measure, slopes
@@ -18,7 +17,7 @@ from d2gcn_pl.inference.predictor import Predictor
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.loading.batches import Batches
-from d2gcn_pl.loading.known_labels import only_of
+from d2gcn_pl.loading.known_labels import folds_of, only_of
 from d2gcn_pl.loading.rows import feature_rows
 from d2gcn_pl.nn.block import Distant
 from d2gcn_pl.nn.labels import LabelRows
@@ -48,7 +47,7 @@ class Subject:
         if (known := self.batches.known) is None:
             return None
         if torch.isin(seeds, known).any():
-            folds = local_keys(self.graph) % 2
+            folds = folds_of(self.graph)
             known = known[~torch.isin(folds[known], folds[seeds])]
         return only_of(self.graph.y, known)
 

@@ -14,14 +14,13 @@ from torch import Tensor
 
 from d2gcn_pl.data.additions.addition import SUMMARY_HOPS, Addition
 from d2gcn_pl.data.lookup import find_nodes, ids_of
-from d2gcn_pl.data.signatures import local_keys
 from d2gcn_pl.graph import has_label
 from d2gcn_pl.inference.predictor import Predictor
 from d2gcn_pl.inference.provenance import Provenance
 from d2gcn_pl.inference.serving.reach import Reach, new_slots
 from d2gcn_pl.inference.serving.runners import KeepingRunner, KeptMessages, ReachRunner
 from d2gcn_pl.loading.batches import Batches
-from d2gcn_pl.loading.known_labels import only_of, without
+from d2gcn_pl.loading.known_labels import folds_of, only_of, without
 from d2gcn_pl.loading.rows import feature_rows
 from d2gcn_pl.nn.external import External
 from d2gcn_pl.nn.labels import LabelRows
@@ -71,8 +70,8 @@ class Server:
             x, y = feature_rows(self.graph.x, torch.from_numpy(reach.nodes)), self._labels(reach)
             outputs = self._run(reach, x, y, None)
             if y is not None and (is_shown := has_label(y))[: len(seeds)].any():
-                for parity in (0, 1):  # as in a pass over all, a node never sees its own label
-                    fold = (is_shown & (self._keys[reach.nodes] % 2 == parity)).nonzero()[:, 0]
+                for number in (0, 1):  # as in a pass over all, a node never sees its own label
+                    fold = (is_shown & (self._folds[reach.nodes] == number)).nonzero()[:, 0]
                     if len(own := fold[fold < len(seeds)]):
                         outputs[own] = self._run(reach, x, without(y, fold), None)[own]
             return outputs[places]
@@ -189,5 +188,5 @@ class Server:
         return only_of(self.graph.y, self._batches.known)
 
     @cached_property
-    def _keys(self) -> Tensor:
-        return local_keys(self.graph)
+    def _folds(self) -> Tensor:
+        return folds_of(self.graph)

@@ -1,6 +1,5 @@
 """``suggest``: from a graph, and perhaps a model, to a table of nodes to label and the reasons."""
 
-import copy
 import logging
 from typing import Any
 
@@ -48,7 +47,7 @@ def check_count(count: int) -> None:
 
 def source_like(model: Model | None, graph: Any) -> Source:
     """The graph, with the settings by which the model's own was read."""
-    return Source.from_settings({**(model._data if model else {}), "graph": graph})
+    return Source.from_settings({**(model.data_settings if model else {}), "graph": graph})
 
 
 def read_graph(source: Source, needs_edges: bool) -> Graph:
@@ -96,10 +95,8 @@ def _ids(graph: Graph, nodes: Tensor) -> list[str]:
 
 
 def _probabilities(model: Model, source: Source, ids: list[str]) -> np.ndarray:
-    model = copy.copy(model)
-    model._data = {**model._data, **vars(source)}
     columns = [f"p_{name}" for name in model.class_names]
-    return model.predict(source.graph, ids)[columns].to_numpy(np.float32)
+    return model.with_data(vars(source)).predict(nodes=ids)[columns].to_numpy(np.float32)
 
 
 def _uncertainty(probabilities: np.ndarray, task: str) -> Tensor:
