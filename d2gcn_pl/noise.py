@@ -62,9 +62,13 @@ def noise_features(graph: Graph) -> dict[int, str]:
         return not any(evidence.refutes_chance(*side, values) for side in sides)
 
     noise, names = {each.name for each in measures if is_noise(each)}, [m.name for m in measures]
+    is_plain = 2 * len(edges) == len(graph.adjacency.indices) and noise == set(names)
+    if is_plain and not has_telling_relations(graph):  # such a graph has no summaries otherwise
+        noise.add("counts")
     summaries = sorted(graph.schema[SUMMARIES])
-    numbered = enumerate(summaries, graph.num_features - len(summaries))
-    return {at: name for at, each in numbered if (name := measure_of(each, names)) in noise}
+    described = (measure_of(each, names) or "counts" for each in summaries)
+    numbered = enumerate(described, graph.num_features - len(summaries))
+    return {at: name for at, name in numbered if name in noise}
 
 
 def _can_test(graph: Graph, edges: int) -> bool:

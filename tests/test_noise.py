@@ -71,6 +71,12 @@ def test_a_column_in_which_nodes_differ_is_kept_whatever_the_labels():
     assert not noise_features(read(nodes, edges.assign(z=edges["z"] + edges["source"] % 2)))
 
 
+def test_counts_are_kept_beside_a_column_of_noise_if_edges_repeat():
+    nodes, edges = tables()
+    repeated = pd.concat([edges, edges[::7].assign(z=edges["z"][::7].values[::-1])])
+    assert set(noise_features(read(nodes, repeated, directed=False)).values()) == {"z"}
+
+
 def test_random_directions_are_kept_if_the_labels_follow_from_them():
     nodes, edges = tables()
     senders = at_targets(edges, edges["source"].map(nodes["f"]))
@@ -100,8 +106,8 @@ def test_the_model_gives_noise_no_weight_unless_told_to(ignores, batch_size, cap
     data = GraphDataModule(tables(), batch_size=batch_size)
     quiet_trainer(max_epochs=2).fit(model, data)
     names = feature_names(data.graph.schema, data.graph.num_features)
-    is_noise = torch.tensor([" z " in name for name in names])
-    assert is_noise.any()
+    is_noise = torch.tensor([name != "f" for name in names])
+    assert is_noise.any() and not is_noise.all()
     assert torch.equal((model.model.encoder.weight == 0).all(0), is_noise & ignores)
     assert model.model.num_relations == (1 if ignores else 2)
-    assert ("does not use the edges' z" in caplog.text) == ignores
+    assert ("does not use the edges' counts, z" in caplog.text) == ignores
