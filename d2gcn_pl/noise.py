@@ -7,7 +7,8 @@ refutes that:
 - nodes differ in their edges' values more than chance allows, as they do in nearly all real data;
 - the values go with a node's features, its training label, or those of its neighbours;
 - how closely a node's values bunch together goes with its training label;
-- they go with how alike the two ends' features are;
+- so does how closely its outgoing values match its incoming ones;
+- the values go with how alike the two ends' features are;
 - they go with how one end's label relates to the other end's label or features.
 """
 
@@ -26,7 +27,8 @@ MOST_EDGES = 2**20  # a larger graph is not tested, and keeps everything
 _FEWEST_LABELS = 100  # with fewer, even a strong effect could pass for chance
 _FALSE_ALARMS = 0.003  # the chance that one test takes noise for a signal
 _CUTS = 0.02, 0.125, 0.25, 0.5, 0.75, 0.875, 0.98  # the quantiles between bands of values
-_MOST_LABELS, _MOST_FEATURES = 16, 64
+_MOST_CLASSES = 64  # a graph with more is not tested, as any one of them may need the edges
+_MOST_FEATURES = 64
 
 
 def has_noise(graph: Graph) -> bool:
@@ -43,23 +45,26 @@ def has_telling_relations(graph: Graph) -> bool:
         return True
     own = np.repeat(np.arange(graph.num_nodes), lists.degree.numpy())
     holds = masks[:, None] >> np.arange(len(graph.relations), dtype=np.uint16) & 1
-    return _Evidence(graph).refutes_chance(own, lists.indices.numpy(), holds)
+    return _Side(_Nodes(graph), own, lists.indices.numpy()).refutes_chance(_standardised(holds))
 
 
 def noise_features(graph: Graph) -> dict[int, str]:
     """The features that summarise noise on the edges, each with the name of what it summarises."""
     edges = None if graph.originals is None else graph.originals.edges
-    if edges is None or not _can_test(graph, len(edges)):
+    if edges is None or not graph.schema.get(SUMMARIES) or not _can_test(graph, len(edges)):
         return {}
-    evidence, measures = _Evidence(graph), graph.originals.measures_of(edges)
+    nodes, measures = _Nodes(graph), graph.originals.measures_of(edges)
     source, target = edges["source"], edges["target"]
-    sides, copies = [(target, source), (source, target)], 1
+    ends, copies = [(target, source), (source, target)], 1
     if not graph.directed:
-        sides, copies = [(np.r_[target, source], np.r_[source, target])], 2
+        ends, copies = [(np.r_[target, source], np.r_[source, target])], 2
+    sides = [_Side(nodes, own, other) for own, other in ends]
 
     def is_noise(measure: Measure) -> bool:
-        values = np.tile(_readings(measure), (copies, 1))
-        return not any(evidence.refutes_chance(*side, values) for side in sides)
+        values = _standardised(np.tile(_readings(measure), (copies, 1)))
+        if any(side.refutes_chance(values) for side in sides):
+            return False
+        return not (graph.directed and _is_passed_on(sides[0], sides[1], values))
 
     noise, names = {each.name for each in measures if is_noise(each)}, [m.name for m in measures]
     is_plain = 2 * len(edges) == len(graph.adjacency.indices) and noise == set(names)
@@ -72,7 +77,8 @@ def noise_features(graph: Graph) -> dict[int, str]:
 
 
 def _can_test(graph: Graph, edges: int) -> bool:
-    return 0 < edges <= MOST_EDGES and len(graph.splits["train"]) >= _FEWEST_LABELS
+    is_small = 0 < edges <= MOST_EDGES and graph.num_classes <= _MOST_CLASSES
+    return is_small and len(graph.splits["train"]) >= _FEWEST_LABELS
 
 
 def _readings(measure: Measure) -> np.ndarray:
@@ -86,64 +92,38 @@ def _readings(measure: Measure) -> np.ndarray:
     return np.column_stack(columns)
 
 
-class _Evidence:
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """The columns that vary, with mean 0 and variance 1."""
+    values = values[:, np.ptp(values, axis=0) > 0]
+    return (values - values.mean(0)) / values.std(0)
+
+
+class _Nodes:
     """What values on a graph's edges are compared with. Only training labels are looked at."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
 
-    def refutes_chance(self, own: np.ndarray, other: np.ndarray, values: np.ndarray) -> bool:
-        """Test the columns of ``values``, whose rows are edges from ``other`` to ``own`` nodes."""
-        if not (values := values[:, np.ptp(values, axis=0) > 0]).size:
-            return False
-        scores = self._scores(own, other, (values - values.mean(0)) / values.std(0))
-        return any(map(_is_significant, scores))
-
-    def _scores(
-        self, own: np.ndarray, other: np.ndarray, values: np.ndarray
-    ) -> Iterator[np.ndarray]:
-        """For each test, statistics that are at most standard normal if the values are random.
-
-        Variances are doubled where an edge's two ends, which share its value, may be alike.
-        """
-        size, lists = self.graph.num_nodes, self.graph.adjacency
-        counts = np.bincount(own, minlength=size)
-        weights = counts[own] ** -0.5  # so that each node's sum has variance 1
-        summing = sp.csr_array((weights, (own, np.arange(len(own)))), (size, len(own)))
-        sums, linked = summing @ values, counts > 0
-        labels, x = self._labels, self._features
-        bunching = sums**2 - summing.power(2) @ values**2  # how alike a node's own values are
-        variances = 2 - 2 / np.maximum(counts, 1)
-        yield _standard(bunching.sum(0), variances.sum())
-        yield _standard(bunching.sum(1) @ labels, 2 * bunching.sum(1).var() * linked @ labels**2)
-
-        near = lists.to_scipy(np.ones(len(lists.indices))) @ labels
-        for targets in (x, labels, near / np.sqrt(lists.degree.numpy() + 1)[:, None]):
-            yield _standard(sums.T @ targets, 2 * linked @ targets**2)
-        likeness = sum((column[own] * column[other] for column in x.T), np.zeros(len(own)))
-        yield _standard(likeness @ values, 2 * np.square(likeness - likeness.mean()).sum())
-
-        def towards_labels(entries: np.ndarray, power: int = 1) -> np.ndarray:
-            return sp.csr_array((entries, (other, own)), (size, size)) @ labels**power
-
-        ends = np.hstack([labels, x])
-        products = np.array([ends.T @ towards_labels(weights * column) for column in values.T])
-        yield _standard(products, 2 * (ends**2).T @ towards_labels(weights**2, 2))
-
     @cached_property
-    def _labels(self) -> np.ndarray:
-        """The target or the commonest labels, centred, and zero for nodes outside training."""
+    def labels(self) -> np.ndarray:
+        """The target or a column for each label, centred, and zero for nodes outside training."""
         graph, train = self.graph, self.graph.splits["train"].numpy()
         y = graph.y.numpy()[train].reshape(len(train), -1)
         if graph.task == "classes":
-            y = y == np.argsort(-np.bincount(y[:, 0]), kind="stable")[:_MOST_LABELS]
-        y = y[:, np.argsort(-y.sum(0), kind="stable")[:_MOST_LABELS]]
-        labels = np.zeros((graph.num_nodes, y.shape[1]))
-        labels[train] = y - y.mean(0, dtype=np.float64)
+            y = y == np.arange(y.max() + 1)
+        centred, labels = y - y.mean(0, dtype=np.float64), np.zeros((graph.num_nodes, y.shape[1]))
+        labels[train] = centred / (np.abs(centred).max() or 1)  # a target may have any unit
         return labels
 
     @cached_property
-    def _features(self) -> np.ndarray:
+    def near_labels(self) -> np.ndarray:
+        """Those of each node's neighbours, summed."""
+        lists = self.graph.adjacency
+        sums = lists.to_scipy(np.ones(len(lists.indices))) @ self.labels
+        return sums / np.sqrt(lists.degree.numpy() + 1)[:, None]
+
+    @cached_property
+    def features(self) -> np.ndarray:
         """The nodes' own features, centred, and summed in groups if they are many."""
         graph = self.graph
         own = np.arange(graph.num_features - len(graph.schema.get(SUMMARIES, ())))
@@ -151,6 +131,57 @@ class _Evidence:
         groups[own, own % _MOST_FEATURES] = 1
         x = (graph.x.float() @ torch.from_numpy(groups)).numpy()
         return x - x.mean(0)
+
+
+class _Side:
+    """Edges from ``other`` to ``own`` nodes. It keeps what the tests of all measures share."""
+
+    def __init__(self, nodes: _Nodes, own: np.ndarray, other: np.ndarray) -> None:
+        self.nodes, self.own, self.other, self.size = nodes, own, other, nodes.graph.num_nodes
+        self.counts = np.bincount(own, minlength=self.size)
+        self.weights = self.counts[own] ** -0.5  # so that each node's sum has variance 1
+        entries = self.weights, (own, np.arange(len(own)))
+        self.summing = sp.csr_array(entries, (self.size, len(own)))
+
+    def refutes_chance(self, values: np.ndarray) -> bool:
+        """Test the standardised columns of ``values``, which has a row for each edge."""
+        return bool(values.size) and any(map(_is_significant, self._scores(values)))
+
+    def _scores(self, values: np.ndarray) -> Iterator[np.ndarray]:
+        """For each test, statistics that are at most standard normal if the values are random.
+
+        Variances are doubled where an edge's two ends, which share its value, may be alike.
+        """
+        nodes, sums, linked = self.nodes, self.summing @ values, self.counts > 0
+        bunching = sums**2 - self.summing.power(2) @ values**2  # how alike a node's own values are
+        variances = 2 - 2 / np.maximum(self.counts, 1)
+        yield _standard(bunching.sum(0), variances.sum())
+        labels, total = nodes.labels, bunching.sum(1)
+        yield _standard(total @ labels, 2 * total.var() * linked @ labels**2)
+        for targets in (nodes.features, labels, nodes.near_labels):
+            yield _standard(sums.T @ targets, 2 * linked @ targets**2)
+        yield _standard(self._likeness @ values, 2 * len(values) * self._likeness.var())
+        ends = np.hstack([labels, nodes.features])
+        products = np.array([ends.T @ (self._matrix(column) @ labels) for column in values.T])
+        yield _standard(products, 2 * (ends**2).T @ (self._matrix(self.weights) @ labels**2))
+
+    def _matrix(self, values: np.ndarray) -> sp.coo_array:
+        """The edges' weighted values, with a row for each ``other`` node."""
+        return sp.coo_array((self.weights * values, (self.other, self.own)), (self.size,) * 2)
+
+    @cached_property
+    def _likeness(self) -> np.ndarray:
+        """The product of the two ends' features."""
+        products = (column[self.own] * column[self.other] for column in self.nodes.features.T)
+        return sum(products, np.zeros(len(self.own)))
+
+
+def _is_passed_on(incoming: _Side, outgoing: _Side, values: np.ndarray) -> bool:
+    """Whether the nodes of some label send what they receive, as money mules do."""
+    both = (incoming.counts > 0) & (outgoing.counts > 0)
+    matches = ((incoming.summing @ values) * (outgoing.summing @ values)).sum(1)[both]
+    labels, variance = incoming.nodes.labels[both], np.square(matches).sum() / max(both.sum(), 1)
+    return _is_significant(_standard(matches @ labels, 2 * variance * np.square(labels).sum(0)))
 
 
 def _standard(sums: np.ndarray, variances: np.ndarray) -> np.ndarray:

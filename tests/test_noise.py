@@ -110,4 +110,35 @@ def test_the_model_gives_noise_no_weight_unless_told_to(ignores, batch_size, cap
     assert is_noise.any() and not is_noise.all()
     assert torch.equal((model.model.encoder.weight == 0).all(0), is_noise & ignores)
     assert model.model.num_relations == (1 if ignores else 2)
-    assert ("does not use the edges' counts, z" in caplog.text) == ignores
+    assert ("ignores the edges' summaries of counts, z" in caplog.text) == ignores
+
+
+def test_a_column_is_kept_if_a_rare_class_sends_what_it_receives():
+    nodes, _ = tables()
+    is_rare, z = nodes["id"] % 10 == 0, pd.Series(np.random.default_rng(1).normal(size=SIZE))
+    edges = pd.DataFrame({"source": nodes["id"], "target": (nodes["id"] + 1) % SIZE})
+    nodes["label"] = is_rare
+    assert noise_features(read(nodes, edges.assign(z=z)))
+    assert not noise_features(read(nodes, edges.assign(z=z.mask(is_rare, np.roll(z, 1)))))
+
+
+@pytest.mark.parametrize("others", [20, 70])
+def test_a_column_is_kept_if_the_rarest_of_many_classes_follows_from_it(others):
+    nodes, edges = tables()
+    common = "c" + (nodes["id"] % others).astype(str)
+    label = common.mask(at_targets(edges, edges["z"], "max") > 2.4, "rare")
+    assert not noise_features(read(nodes.assign(label=label), edges))
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_a_targets_unit_does_not_matter(unit):
+    nodes, edges = tables()
+    nodes["label"] = unit * at_targets(edges, edges["z"])
+    graph = read(nodes, edges.assign(other=edges["z"][::-1].values), task="regression")
+    assert set(noise_features(graph).values()) == {"other"}
+
+
+def test_edges_whose_summaries_are_all_constant_have_no_noise():
+    nodes, _ = tables()
+    ring = pd.DataFrame({"source": nodes["id"], "target": (nodes["id"] + 1) % SIZE})
+    assert noise_features(read(nodes, pd.concat([ring, ring]))) == {}

@@ -116,14 +116,15 @@ def _leave_out_noise(module: "D2GCNModule") -> None:
 
         clear()
         module.trainer.optimizers[0].register_step_post_hook(clear)
-    names = sorted(set(noise.values()))
+    # Only the summaries go: a column may still weight the messages, or give the edges' types.
+    names = [f"summaries of {listing(sorted(set(noise.values())))}"] if noise else []
     ignores_relations = module.settings.stack == "relational" and network.num_relations == 1
     if ignores_relations and graph.relations and not has_telling_relations(graph):
         names.append("direction or type")
     if names and module.global_rank == 0:
         log.warning(
-            f"The model does not use the edges' {listing(names)}, which the training labels cannot "
-            "tell from random values; --model.ignore_noise false uses everything."
+            f"The model ignores the edges' {', and their '.join(names)}, which the training labels "
+            "cannot tell from random values; --model.ignore_noise false uses everything."
         )
 
 
