@@ -145,6 +145,7 @@ class ModelSettings:
             features and the negatives come from the whole graph. Otherwise it is 0.
         averaging: The model is a moving average of the optimiser's weights, of which each step
             keeps this share. The default is 0.98 in a relational stack, and otherwise 0, for none.
+            Weights that are kept in half precision are never averaged.
         ignore_noise: Whether relational, residual and decoupled stacks pass over the directions,
             types and columns of edges that cannot be told from random ones.
         bands: In a relational stack, each feature also enters as a learned curve of this many

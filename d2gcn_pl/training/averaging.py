@@ -12,6 +12,7 @@ class WeightAverage:
     """Keeps the average in the parameters, and the optimiser's own weights aside between steps.
 
     Validation, checkpoints and everything after training thus see the average, and need not know.
+    Weights in half precision are not averaged, as rounding would swallow the average's small moves.
 
     Args:
         parameters: of the model.
@@ -22,21 +23,26 @@ class WeightAverage:
     def __init__(
         self, parameters: Iterable[Tensor], decay: float | None, aside: list[Tensor]
     ) -> None:
-        self.parameters, self.decay = [each.detach() for each in parameters if decay], decay or 0
+        self.parameters = [each.detach() for each in parameters if decay and each.itemsize > 2]
+        self.decay = decay or 0
         pairs = zip(aside or self.parameters, self.parameters, strict=False)
         self.aside = [kept.to(own, copy=True) for kept, own in pairs]
         self._step: int | None = None  # that is running
 
     def start_step(self, step: int) -> None:
         """Put the optimiser's weights in the parameters."""
-        self.end_step()
+        self.end_step(step)
         self._step = step
         self._exchange(1.0)
 
-    def end_step(self) -> None:
-        """Put the new average in the parameters, unless it is there."""
+    def end_step(self, steps: int) -> None:
+        """Put the average in the parameters, unless it is there.
+
+        It moves only if the optimiser's count of ``steps`` has: gradients may just have added up.
+        """
         if self._step is not None:
-            self._exchange(min(self.decay, self._step / (self._step + _EARLY_STEPS)))
+            decay = min(self.decay, self._step / (self._step + _EARLY_STEPS))
+            self._exchange(decay if steps > self._step else 1.0)
             self._step = None
 
     def _exchange(self, share: float) -> None:

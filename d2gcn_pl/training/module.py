@@ -81,8 +81,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
 
     @property
     def is_diagnosing(self) -> bool:
-        every = self.settings.diagnose_every
-        return every > 0 and self.current_epoch % every == 0
+        return (every := self.settings.diagnose_every) > 0 and self.current_epoch % every == 0
 
     def load_best(self) -> None:
         """Go back to the weights of the best validation, if one was chosen."""
@@ -112,6 +111,10 @@ class D2GCNModule(LoadsSafely, LightningModule):
         self._objective, self._average = stages.start_training(self)
         self.trainer.should_stop |= self.best.is_out_of_patience(self.settings.patience)
 
+    def on_train_batch_start(self, *_: Any, **__: Any) -> None:
+        if self._objective is not None and self._objective.keeps_targets:
+            self._objective.evaluate(self.global_step)  # of the average, as validation would
+
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         assert self._objective is not None
         self._average.start_step(self.global_step)
@@ -121,7 +124,7 @@ class D2GCNModule(LoadsSafely, LightningModule):
         return loss
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        self._average.end_step()
+        self._average.end_step(self.global_step)
 
     def on_train_epoch_end(self) -> None:
         self._metric_log.write(self.trainer)
@@ -160,9 +163,8 @@ class D2GCNModule(LoadsSafely, LightningModule):
         return self.predictor.predict(batch)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self._average.end_step()  # callbacks save before on_train_batch_end
-        trainer = self.trainer
-        stops = trainer.should_stop or trainer.global_step == trainer.max_steps
+        self._average.end_step(self.global_step)  # callbacks save before on_train_batch_end
+        stops = (trainer := self.trainer).should_stop or trainer.global_step == trainer.max_steps
         # A checkpoint from within an epoch is for resuming, and keeps the last means measured.
         if self._objective is not None and (trainer.is_last_batch or stops):
             self._objective.evaluate(self.global_step)

@@ -45,9 +45,9 @@ class Objective:
         if settings.consistency:
             labels = graph.y[graph.splits["train"]].to(ranks.device)
             self.consistency = Consistency(settings, labels, class_shares, ranks)
-        self._keeps_targets = settings.learns_without_labels and not batches.in_chunks
+        self.keeps_targets = settings.learns_without_labels and not batches.in_chunks
         self._anchors: Tensor | slice = slice(None)  # of a full batch
-        if self._keeps_targets and graph.target_nodes is not None:
+        if self.keeps_targets and graph.target_nodes is not None:
             self._anchors = graph.target_nodes.nonzero()[:, 0].to(ranks.device)
         self._evaluated_at: int | None = None
 
@@ -80,14 +80,14 @@ class Objective:
 
     def evaluate(self, step: int) -> None:
         """Run the pass without dropout, unless it has run at this step or nothing needs it."""
-        if self._evaluated_at != step and (self._keeps_targets or self.batches.sampler):
+        if self._evaluated_at != step and (self.keeps_targets or self.batches.sampler):
             with self.precision():
                 self.note_evaluation(self.predictor.measure_means(self.batches), step)
 
     def note_evaluation(self, h: Tensor, step: int) -> None:
         """Take the last layer's output from a pass that has measured the means at this step."""
         self._evaluated_at = step
-        if self._keeps_targets:
+        if self.keeps_targets:
             with self.predictor.evaluating():
                 self._kept = h, self.predictor.outputs(h, None)
         if not self.predictor.task.has_labels:
@@ -110,7 +110,7 @@ class Objective:
 
     def _targets(self, batch: Batch, step: int) -> tuple[Tensor, Tensor]:
         """The batch's last states and its outputs, without dropout."""
-        if self._keeps_targets:
+        if self.keeps_targets:
             self.evaluate(step)
             return self._kept
         with self.predictor.evaluating():
