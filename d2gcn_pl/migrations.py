@@ -59,6 +59,8 @@ def upgrade_checkpoint(checkpoint: Any, name: object = "The checkpoint") -> dict
     if version < 3:
         if weights := own["best"]["weights"]:
             own["best"]["weights"] = {f"model.{key}": value for key, value in weights.items()}
+        if score := own["best"]["score"]:  # or else the next validation would count as a gain
+            own["best"]["highest_score"] = score[0]
         known = own["provenance"]
         own["provenance"] = {key: known[key] for key in ("class_names", "schema")}
         own["provenance"]["records"] = [known | {"data": data}]

@@ -185,7 +185,8 @@ def _write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def _longer(old: int | None, new: int | None) -> bool:
-    return new == -1 or (old is not None and new is not None and 0 <= old < new)
+    """An earlier release stored a null, which set no limit of the run's own."""
+    return new == -1 or old is None or (new is not None and 0 <= old < new)
 
 
 def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:

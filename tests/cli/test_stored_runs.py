@@ -10,6 +10,9 @@ from torch.testing import assert_close
 
 from d2gcn_kernels import derive_seed
 from d2gcn_pl import D2GCNModule, GraphDataModule, draw_negatives
+from d2gcn_pl.inference.checkpoint import read_checkpoint
+from d2gcn_pl.migrations import FORMAT_KEY
+from d2gcn_pl.training.selection import BestEpoch
 from tests.cli.conftest import metrics, weights
 
 V1, V2 = (Path(__file__).with_name(f"run_v{version}") for version in (1, 2))
@@ -66,3 +69,19 @@ def test_todays_defaults_do_not_resume_it_silently(cli):
     shutil.copytree(V1, "run")
     message = cli("fit", "--data.graph=synthetic", "--trainer.default_root_dir=run", fails=True)
     assert "--config run/config.yaml" in message
+
+
+def test_it_resumes_if_its_max_epochs_was_null(cli):
+    config = shutil.copytree(V2, Path("run")) / "config.yaml"
+    settings = yaml.safe_load(config.read_text())
+    settings["trainer"] |= {"max_epochs": None, "max_steps": 9}
+    config.write_text(yaml.safe_dump(settings))
+    assert "Best of 9" in cli("fit", f"--config={config}")
+
+
+@pytest.mark.parametrize("stored", [V1, V2], ids=lambda path: path.name)
+def test_its_patience_goes_on_running_out(stored):
+    best = BestEpoch(**read_checkpoint(stored / "checkpoints/last.ckpt")[FORMAT_KEY]["best"])
+    before = best.checks_since
+    best.consider({"loss": 9.0, "acc": 0.0}, "acc", torch.nn.Identity(), 9, 9)
+    assert best.checks_since == before + 1
