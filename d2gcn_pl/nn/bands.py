@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from d2gcn_pl.nn.activation import dropout
 from d2gcn_pl.nn.sparse import linear
 
 
@@ -29,6 +30,7 @@ class Bands(nn.Module):
         self.lows[is_new] = knots[is_new, :-1]
         self.slopes[is_new] = widths.where(widths > 1e-4, torch.inf).reciprocal()[is_new]
 
-    def forward(self, x: Tensor) -> Tensor:
-        filled = ((x[..., None] - self.lows) * self.slopes).clamp(0, 1)
-        return linear((filled - 0.5 * (self.slopes > 0)).flatten(1), self.weight.flatten(1))
+    def forward(self, x: Tensor, p: float = 0) -> Tensor:
+        """Dropout at the rate ``p`` comes after the bands, as rescaling ``x`` would move them."""
+        filled = ((x[..., None] - self.lows) * self.slopes).clamp(0, 1) - 0.5 * (self.slopes > 0)
+        return linear(dropout(filled.flatten(1), p), self.weight.flatten(1))

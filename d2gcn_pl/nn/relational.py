@@ -148,9 +148,10 @@ class Relational(LayeredNetwork):
         return self.classify(last(self.states(BlockRunner(as_rows(x), [block]))))
 
     def encode(self, x: Rows, labels: Tensor | None = None) -> Tensor:
-        x = self.drop(x, self.input_dropout)
-        h = linear(x, self.encoder.weight, self.encoder.bias)
-        return self.add_labels(h if self.bands is None else h + self.bands(as_dense(x)), labels)
+        h = linear(self.drop(x, self.input_dropout), self.encoder.weight, self.encoder.bias)
+        if self.bands is not None:
+            h = h + self.bands(as_dense(x), self.input_dropout * self.training)
+        return self.add_labels(h, labels)
 
     def fit_inputs(self, sample: Callable[[], Tensor]) -> None:
         if self.bands is not None:

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from d2gcn_pl import ModelSettings
 from d2gcn_pl.nn.bands import Bands
 
 
@@ -30,3 +31,14 @@ def test_a_feature_keeps_its_bands_and_a_constant_one_gets_them_later():
     assert bands.slopes.tolist() == [[0.25, 0.25], [0, 0]]
     bands.fit(sample.flip(1) * 2)
     assert bands.slopes.tolist() == [[0.25, 0.25], [0.125, 0.125]]
+
+
+def test_input_dropout_leaves_the_curves_unbiased():
+    torch.manual_seed(0)
+    network = ModelSettings(
+        2, 1, "relational", in_channels=1, out_channels=2, bands=4
+    ).build_network()
+    network.fit_inputs(lambda: torch.linspace(0, 2, 9)[:, None])
+    torch.nn.init.ones_(network.bands.weight)
+    network.input_dropout, x = 0.5, torch.full([20_000, 1], 1.6)
+    assert_close(network.encode(x).mean(0), network.eval().encode(x)[0], atol=0.05, rtol=0)
