@@ -38,11 +38,9 @@ class BlockRunner:
         self.redraw = redraw
 
     def map(self, step: Callable[..., Tensor], *inputs: Any) -> Tensor:
-        first, *others = inputs
-        for at, other in enumerate(others):  # a mini-batch has fewer rows after each layer
-            if isinstance(other, Tensor) and isinstance(first, Tensor) and len(other) > len(first):
-                others[at] = other[: len(first)]
-        return step(first, *others)
+        """Each input has the first rows of the same nodes, and only the fewest are read later."""
+        height = min([len(each) for each in inputs if isinstance(each, Tensor)] or [0])
+        return step(*(_first_rows(each, height) for each in inputs))
 
     def propagate(self, layer: int, conv: Propagation, inputs: Rows, hidden: Any) -> Tensor:
         block = self.blocks[min(layer, len(self.blocks) - 1)]
@@ -71,6 +69,10 @@ class BlockRunner:
             edges = torch.cat([edges, edges.new_full((2, 1), len(x))], 1)
             x = torch.cat([x, self.means[0][None].to(x.dtype)])
         return forward(x, edges, negatives)[: self.blocks[-1].height]
+
+
+def _first_rows(rows: Any, height: int) -> Any:
+    return rows[:height] if isinstance(rows, Tensor) and len(rows) > height else rows
 
 
 def last(states: Iterator[Tensor]) -> Tensor:

@@ -33,9 +33,11 @@ class MetricLog:
         values = {key: torch.as_tensor(value).detach() for key, value in metrics.items()}
         for known in (self._unwritten, trainer.callback_metrics, trainer.logged_metrics):
             known.update(values)
+        if trainer.validating:  # which has waited for a GPU's values already
+            self.write(trainer)
 
     def write(self, trainer: Trainer) -> None:
-        """End an epoch. Only this waits for a GPU's values."""
+        """Hand the loggers what they have not had yet. This waits for a GPU's values."""
         if not self._unwritten:
             return
         metrics = {key: float(value) for key, value in self._unwritten.items()}

@@ -65,9 +65,10 @@ def test_reasons_agree_with_the_users_files(planted):
     assert own["region"] == row["region"]
     assert {name[6:] for name in own.index if name.startswith("note: ")} == set(row["note"].split())
     edges = set(pd.read_csv(folder / "edges.csv")[["source", "target"]].itertuples(False, None))
-    links = table.query("kind == 'neighbour'").set_index("reason")["link"]
-    for other, link in links.items():
-        ways = {"in": (other, "007"), "out": ("007", other)}
+    several = model.explain(["007", "n1", "n2", "n3"], top=30).query("kind == 'neighbour'")
+    links = several.set_index(["id", "reason"])["link"]
+    for (node, other), link in links.items():
+        ways = {"in": (other, node), "out": (node, other)}
         if held := [way for way, edge in ways.items() if edge in edges]:
             assert link == f"edge: {', '.join(held)}"
         else:

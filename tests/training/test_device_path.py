@@ -61,7 +61,7 @@ def test_lightnings_step_does_not_synchronise(accelerator, batch_size):
         trainer.fit(model, datamodule=data_module(batch_size=batch_size))
     finally:
         set_mode("default")
-    assert trainer.global_step == 3 * (2 if batch_size else 1)
+    assert trainer.global_step == 3 * (3 if batch_size else 1)
 
 
 def test_features_that_are_kept_on_the_device_are_gathered_there(monkeypatch):

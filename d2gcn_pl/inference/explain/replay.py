@@ -165,10 +165,7 @@ class _Intercepting:
         self.features, self.labels = run.features, run.labels
 
     def map(self, step: Callable[..., Tensor], *inputs: Any) -> Tensor:
-        """States of different depths meet in ensembles, and only the nearest rows are in all."""
-        rows = min((len(each) for each in inputs if isinstance(each, Tensor)), default=0)
-        cut = (each[:rows] if isinstance(each, Tensor) else each for each in inputs)
-        return self.run.map(step, *cut)
+        return self.run.map(step, *inputs)
 
     def propagate(self, *args: Any, **kwargs: Any) -> Tensor:
         return self.change(self.run.propagate(*args, **kwargs))

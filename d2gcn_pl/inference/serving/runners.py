@@ -1,6 +1,6 @@
 """Running a network on what some nodes reach, and keeping the messages that this can reuse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -73,11 +73,6 @@ class ReachRunner(BlockRunner):
     ) -> None:
         super().__init__(features, [], means, labels=labels)
         self.reach, self.hops, self.counts, self.kept = reach, hops, counts, kept
-
-    def map(self, step: Callable[..., Tensor], *inputs: Any) -> Tensor:
-        """Each input has the first rows of the same nodes, and only the fewest are read later."""
-        height = min((len(each) for each in inputs if isinstance(each, Tensor)), default=0)
-        return step(*(each[:height] if isinstance(each, Tensor) else each for each in inputs))
 
     def propagate(self, layer: int, conv: Propagation, inputs: Rows, hidden: Any) -> Tensor:
         reach, (sent, _), first = self.reach, conv.messages(inputs, False), 0
