@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
+from benchmarks.reasons import plant
 from d2gcn_pl import D2GCNModule, GraphDataModule
 from d2gcn_pl.data.feature_names import feature_names
 from d2gcn_pl.features.edge_summaries import measure_of
@@ -142,3 +143,9 @@ def test_edges_whose_summaries_are_all_constant_have_no_noise():
     nodes, _ = tables()
     ring = pd.DataFrame({"source": nodes["id"], "target": (nodes["id"] + 1) % SIZE})
     assert noise_features(read(nodes, pd.concat([ring, ring]))) == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_direction_is_kept_where_a_few_senders_decide_the_labels(seed, tmp_path):
+    plant("a sender", tmp_path, 1000, seed)
+    assert has_telling_relations(GraphDataModule(str(tmp_path)).read_as(None))

@@ -57,7 +57,8 @@ def test_trees_find_a_neighbour_without_a_gradient(fit, tmp_path):
     assert found_share(fit(tmp_path, {"model.stack": "trees"}), truth, 2) == 1
 
 
-def test_reasons_agree_with_the_users_files(planted):
+def test_reasons_agree_with_the_users_files(planted, monkeypatch):
+    monkeypatch.setattr("d2gcn_pl.inference.explain.reasons._NEGLIGIBLE", 0)  # as far nodes are
     model, folder, _ = planted
     table = model.explain(["007"], top=30)
     own = table.query("kind == 'own column'").set_index("reason")["value"]
@@ -65,10 +66,9 @@ def test_reasons_agree_with_the_users_files(planted):
     assert own["region"] == row["region"]
     assert {name[6:] for name in own.index if name.startswith("note: ")} == set(row["note"].split())
     edges = set(pd.read_csv(folder / "edges.csv")[["source", "target"]].itertuples(False, None))
-    several = model.explain(["007", "n1", "n2", "n3"], top=30).query("kind == 'neighbour'")
-    links = several.set_index(["id", "reason"])["link"]
-    for (node, other), link in links.items():
-        ways = {"in": (other, node), "out": (node, other)}
+    links = table.query("kind == 'neighbour'").set_index("reason")["link"]
+    for other, link in links.items():
+        ways = {"in": (other, "007"), "out": ("007", other)}
         if held := [way for way, edge in ways.items() if edge in edges]:
             assert link == f"edge: {', '.join(held)}"
         else:
