@@ -27,7 +27,7 @@ def test_the_loops_progress_is_counted():
         seen.append((private.epochs_started(trainer), private.steps_done_in_epoch(trainer)))
 
     trainer = quiet_trainer(max_epochs=2, callbacks=[LambdaCallback(on_train_batch_end=note)])
-    trainer.fit(D2GCNModule(), data_module(batch_size=10))
+    trainer.fit(D2GCNModule(), data_module(batch_size=20))
     assert seen == [(1, 1), (1, 2), (2, 1), (2, 2)]
 
 

@@ -72,7 +72,7 @@ def test_the_layer_equals_its_equation(seed, count, shared, training):
 def test_mini_batches_equal_the_full_batch_at_full_fan_out(workers):
     def train(**batching):
         torch.manual_seed(0)
-        model = D2GCNModule(8, 3, dropout=0, optimizer="sgd", lr=0.05, omega=0.5)
+        model = D2GCNModule(8, 3, dropout=0, input_dropout=0, optimizer="sgd", lr=0.05, omega=0.5)
         data = GraphDataModule(transfers(), **batching)
         (trainer := quiet_trainer(max_epochs=8)).fit(model, data)
         assert (model.settings.stack, model.model.num_relations) == ("relational", 4)

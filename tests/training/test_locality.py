@@ -121,7 +121,7 @@ def test_the_best_epoch_keeps_its_own_means():
     assert model.best.epoch < 39
     model.load_best()
     loss = trainer.validate(model, data, verbose=False)[0]["val/loss"]
-    assert loss == pytest.approx(model.best.lowest_loss)
+    assert loss == pytest.approx(-model.best.score[1])
 
 
 @pytest.mark.parametrize("version", [1, 2])
