@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.epoch import peer_data
 from benchmarks.peer import Loop
@@ -33,7 +33,10 @@ def score(graph: Graph, seed: int) -> dict[str, object]:
         nodes = data[split]
         row[f"{split}/acc"] = loop.accuracy(logits, nodes)
         if graph.num_classes == 2:
-            row[f"{split}/roc_auc"] = roc_auc_score(graph.y[nodes], logits[nodes].softmax(1)[:, 1])
+            rare = int(graph.y[data.train].bincount().argmin())
+            scored = graph.y[nodes] == rare, logits[nodes].softmax(1)[:, rare]
+            row[f"{split}/roc_auc"] = roc_auc_score(*scored)
+            row[f"{split}/average_precision"] = average_precision_score(*scored)
     return row
 
 

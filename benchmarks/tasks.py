@@ -19,6 +19,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.preprocessing import normalize
 
 import d2gcn_pl
+from benchmarks import baseline
 from benchmarks.harness import Row, Setup, spread
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.graph import Graph
@@ -43,12 +44,14 @@ def accuracy(setup: Setup) -> list[Row]:
         ours = [_fit(setup, folder, seed) for seed in seeds]
         control = [_fit(setup, folder, seed, negatives=False) for seed in seeds]
         graph = load_graph(Source(str(folder)))
-        trees = [_trees(graph, metric, seed) for seed in seeds]
+        peers = {"trees": spread([_trees(graph, metric, seed) for seed in seeds])}
+        if graph.task == "classes":
+            peers["GCN"] = spread([baseline.score(graph, seed)[f"test/{metric}"] for seed in seeds])
         for key in (metric, "rare_f1") if name == "bank" else (metric,):
             row = {"graph": name, "metric": f"`{key}`"}
             for side, runs in {"defaults": ours, "without negatives": control}.items():
                 row[side] = spread([run[f"test/{key}"] for run in runs])
-            rows.append(row | {"trees": spread(trees) if key == metric else ""})
+            rows.append(row | peers if key == metric else row)
     return rows
 
 

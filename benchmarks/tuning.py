@@ -31,18 +31,13 @@ GRAPHS = {  # the metric, the number of splits, the minutes for each, and the pu
     "CiteSeer": ("acc", 1, 10, 75.4),
     "PubMed": ("acc", 1, 10, 82.7),
 }
-OTHER_GRAPHS = {
-    "files/football/football.gml": "acc",
-    "files/email_eu_core": "acc",
-    "files/cora_linqs": "acc",
-    "files/blogcatalog.npz": "acc",
-    "files/lastfm_asia": "acc",
-    "files/github_musae": "acc",
-    "tasks/bitcoin_otc": "roc_auc",
-    "tasks/cora_text": "acc",
-    "tasks/acm": "acc",
-    "tasks/bank": "roc_auc",
-    "tasks/amlsim": "roc_auc",
+OTHER_GRAPHS = {  # under files/, with the number of seeds
+    "football/football.gml": 3,
+    "email_eu_core": 3,
+    "cora_linqs": 3,
+    "lastfm_asia": 2,
+    "blogcatalog.npz": 1,
+    "github_musae": 1,
 }
 Side = Callable[[None, Row], object]  # trains as the settings say, and writes metrics.json
 
@@ -58,12 +53,12 @@ def accuracy(setup: Setup) -> list[Row]:
 
 
 def other_graphs(setup: Setup) -> list[Row]:
-    """Each side trains with several seeds, on the graph's default split."""
-    root, graphs = Path(setup.root or "."), list(OTHER_GRAPHS.items())
+    """Each side trains on the graph's default split."""
+    root, graphs = Path(setup.root or ".", "files"), list(OTHER_GRAPHS.items())
     sides = {name: _FITS[name] for name in ("GCN", "without negatives", "fit")}
     return [
-        _compare(setup, str(root / path), metric, setup.size(3, 1), sides, "seed_everything")
-        for path, metric in setup.size(graphs, graphs[:1])
+        _compare(setup, str(root / name), "acc", seeds, sides, "seed_everything")
+        for name, seeds in setup.size(graphs, [(graphs[0][0], 1)])
     ]
 
 
