@@ -47,10 +47,8 @@ def paper_configs(setup: Setup) -> list[Row]:
     for name in setup.size(CITATION_GRAPHS, ("Cora",)):
         path = PAPER_CONFIGS / f"{name.lower()}.yaml"
         config = yaml.safe_load(path.read_bytes())
-        data, shape = (
-            config["data"],
-            [config["model"][key] for key in ("num_layers", "hidden_channels")],
-        )
+        data, model = config["data"], config["model"]
+        shape = model["num_layers"], model["hidden_channels"]
         source = Source(name, setup.root, data["largest_component"], data["normalize_features"])
         ours = isolated(_ours, setup, name, f"--config={path}")
         theirs = isolated(_theirs, source, *shape)[1]

@@ -102,9 +102,8 @@ def _compare(
             scores = []
             for number in range(repeats):
                 if not (metrics := folder / f"{title}-{number}" / "metrics.json").exists():
-                    side(
-                        None, shared | {varied: number, "trainer.default_root_dir": metrics.parent}
-                    )
+                    own = {varied: number, "trainer.default_root_dir": metrics.parent}
+                    side(None, shared | own)
                 scores.append(json.loads(metrics.read_bytes())[f"test/{metric}"])
             row[title] = spread(scores) if repeats > 1 else f"{100 * mean(scores):.1f}"
     return row
@@ -112,10 +111,8 @@ def _compare(
 
 def _source(setup: Setup, name: str, folder: Path) -> str:
     """The graph, with the split of its published figure if the folder of data sets has that."""
-    if (
-        name not in GRAPHS
-        or not (file := Path(setup.root or ".", "splits", f"{name}.npz")).exists()
-    ):
+    file = Path(setup.root or ".", "splits", f"{name}.npz")
+    if name not in GRAPHS or not file.exists():
         return name
     if not is_store(store := folder / "graph"):
         with np.load(file) as stored:

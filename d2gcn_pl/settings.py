@@ -148,9 +148,9 @@ class ModelSettings:
             Weights that are kept in half precision are never averaged.
         ignore_noise: Whether relational, residual and decoupled stacks pass over the directions,
             types and columns of edges that cannot be told from random ones.
-        bands: In a relational stack, each feature also enters as a learned curve of this many
-            straight pieces. The default is 8 with at least 5,000 training nodes and at most 32
-            features, and otherwise 0.
+        bands: Each feature also enters as a learned curve of this many straight pieces. That needs
+            a relational stack, in which the default is 8 with at least 5,000 training nodes and at
+            most 32 features, and otherwise 0.
     """
 
     hidden_channels: int = 64
@@ -226,6 +226,8 @@ class ModelSettings:
                 f"model.label_inputs needs one of the stacks {', '.join(_WITH_ENCODER)}; choose "
                 "one, or leave it unset."
             )
+        if self.bands and (self.network is not None or self.stack not in (None, "relational")):
+            raise InputError("model.bands needs the relational stack; choose it, or unset bands.")
         self.num_layers = kind.default_layers if self.num_layers is None else self.num_layers
         self.dropout = kind.default_dropout if self.dropout is None else self.dropout
         for name, bounds in _RANGES.items():
@@ -279,9 +281,11 @@ class ModelSettings:
         return 1 if is_noise else max(len(graph.relations), 1)
 
     def _stack_for(self, graph: Graph | None, relations: int) -> str | None:
-        """The choice is residual if a setting was given that a relational stack would pass over."""
+        """A setting that only one of the two stacks reads decides the choice, if it was given."""
         if self.stack is not None or self.network is not None:
             return self.stack
+        if self.bands:
+            return "relational"
         if graph is None or any(getattr(self, name) is not None for name in _NOT_RELATIONAL):
             return _D2GCN["stack"]
         return _D2GCN["stack"] if graph.task == "embeddings" else choose_stack(graph, relations > 1)

@@ -40,6 +40,7 @@ def test_adjusted_homophily_is_the_assortativity_of_the_training_nodes(homophily
         ({"homophily": 0.2}, {"theta": 0.5}, "residual"),
         ({"homophily": 0.2}, {"consistency": 0}, "residual"),
         ({"train": 0.05}, {"stack": "relational"}, "relational"),
+        ({"train": 0.05}, {"bands": 4}, "relational"),
     ],
 )
 def test_the_stack_follows_the_graph_and_the_settings_that_were_given(graph, given, stack):

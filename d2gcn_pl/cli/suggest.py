@@ -42,9 +42,8 @@ def with_checkpoint(given: RunConfig, path: str, args: list[str]) -> tuple[RunCo
     sampler = (given.data["negatives"] or DEFAULT_NEGATIVES)["class_path"]
     is_named = sampler != DEFAULT_NEGATIVES["class_path"]
     model, parser = load(path, given.model.network, sampler if is_named else None), given.parser
-    stored = {
-        k: value for k, value in model.data_settings.items() if k not in ("negatives", "seed")
-    }
+    stored = dict(model.data_settings)
+    del stored["negatives"], stored["seed"]
     stored["graph"] = given.data["graph"] or own_graph(stored, "--data.graph")
     config = RunConfig.from_parsed(
         parser.parse(args, parser.parse_object({"data": stored})), parser

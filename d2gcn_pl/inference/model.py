@@ -254,9 +254,8 @@ class Model:
     def _own_graph(self) -> Graph:
         """It is read once, so that predictions, reasons and exports are all of the same graph."""
         remedy = "graph= or, for predict_new, fit on files and keep them where they are"
-        source = Source.from_settings(
-            {**self.data_settings, "graph": own_graph(self.data_settings, remedy)}
-        )
+        graph = own_graph(self.data_settings, remedy)
+        source = Source.from_settings({**self.data_settings, "graph": graph})
         return load_graph(source, self._provenance.schema, self.network.uses_edges)
 
 

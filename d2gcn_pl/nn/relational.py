@@ -70,10 +70,8 @@ class RelationalLayer(Propagation):
 
     def _terms(self, block: Block) -> list[tuple[list[SparseMatrix], Tensor]]:
         """Each weight, after the matrices whose sum it is multiplied by."""
-        means, weights = (
-            block.relation_means(self.relations),
-            self.lin.weight.chunk(self.relations, 1),
-        )
+        means = block.relation_means(self.relations)
+        weights = self.lin.weight.chunk(self.relations, 1)
         terms = [([mean], weight) for mean, weight in zip(means, weights, strict=True)]
         if block.negatives is None:
             return terms

@@ -1,12 +1,14 @@
 """The learned curve of each feature."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from d2gcn_pl import ModelSettings
+from d2gcn_pl.errors import InputError
 from d2gcn_pl.nn.bands import Bands
 
 
@@ -42,3 +44,8 @@ def test_input_dropout_leaves_the_curves_unbiased():
     torch.nn.init.ones_(network.bands.weight)
     network.input_dropout, x = 0.5, torch.full([20_000, 1], 1.6)
     assert_close(network.encode(x).mean(0), network.eval().encode(x)[0], atol=0.05, rtol=0)
+
+
+def test_other_stacks_refuse_bands():
+    with pytest.raises(InputError, match="bands needs the relational stack"):
+        ModelSettings(stack="residual", bands=4)
