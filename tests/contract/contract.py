@@ -38,9 +38,10 @@ def command(folder, ranks, *args):
         assert main([*args, f"--trainer.default_root_dir={folder}"]) == 0
 
 
-def check_contract(settings, mode, tmp_path, network=None):
+def check_contract(settings, mode, tmp_path, network=None, epochs=None):
     """Train with ``settings``, and return the metrics. ``network`` is one to be named again."""
-    flags, ranks, epochs = MODES[mode]
+    flags, ranks, usual = MODES[mode]
+    epochs = epochs or usual
 
     def fit(folder, epochs):
         command(folder, ranks, "fit", *SMALL, *settings, *flags, f"--trainer.max_epochs={epochs}")
