@@ -50,6 +50,7 @@ LARGE_PARTS = {
     "large_edge_columns": "edge_columns:cost",
     "tuning": "tuning:accuracy",
     "other_graphs": "tuning:other_graphs",
+    "other_searches": "tuning:other_searches",
     "retraining": "retraining:accuracy",
     "labelling": "labelling:accuracy",
     "planted_causes": "reasons:planted",

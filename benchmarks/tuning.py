@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import d2gcn_pl
-from benchmarks import baseline
+from benchmarks import baseline, tasks
 from benchmarks.harness import Row, Setup, spread
 from d2gcn_pl.atomic import write_text
 from d2gcn_pl.data.store import is_store, write_store
@@ -39,6 +39,7 @@ OTHER_GRAPHS = {  # under files/, with the number of seeds
     "blogcatalog.npz": 1,
     "github_musae": 1,
 }
+_LONGER_SEARCHES = {"github_musae": 4, "blog_groups": 4, "amlsim": 2}  # minutes, in place of one
 Side = Callable[[None, Row], object]  # trains as the settings say, and writes metrics.json
 
 
@@ -47,7 +48,8 @@ def accuracy(setup: Setup) -> list[Row]:
     for name in setup.size(list(GRAPHS), ["chameleon_filtered"]):
         metric, splits, minutes, published = GRAPHS[name]
         tune = partial(d2gcn_pl.tune, minutes=minutes, trials=setup.size(None, 7))
-        row = _compare(setup, name, metric, setup.size(splits, 1), _FITS | {"tune": tune})
+        sides = _SIMPLE_RIVALS | _FITS | {"tune": tune}
+        row = _compare(setup, name, metric, setup.size(splits, 1), sides)
         rows.append(row | {"published": f"{published:.1f}"})
     return rows
 
@@ -60,6 +62,20 @@ def other_graphs(setup: Setup) -> list[Row]:
         _compare(setup, str(root / name), "acc", seeds, sides, "seed_everything")
         for name, seeds in setup.size(graphs, [(graphs[0][0], 1)])
     ]
+
+
+def other_searches(setup: Setup) -> list[Row]:
+    """One short search on each graph that the recipes were not chosen on."""
+    metrics = {f"files/{name}": "acc" for name in OTHER_GRAPHS}
+    metrics |= {f"tasks/{name}": metric for name, metric in tasks.METRICS.items()}
+    rows, rivals = [], {name: _FITS[name] for name in ("GraphSAGE", "trees", "fit")}
+    for name in setup.size(list(metrics), list(metrics)[:1]):
+        source, minutes = Path(setup.root or ".", name), _LONGER_SEARCHES.get(Path(name).stem, 1)
+        tune = partial(d2gcn_pl.tune, minutes=minutes, trials=setup.size(None, 7))
+        sides = _SIMPLE_RIVALS | rivals | {"tune": tune}
+        row = _compare(setup, str(source), metrics[name], 1, sides, "seed_everything")
+        rows.append({key: row[key] for key in row if key != "runs"} | {"minutes": minutes})
+    return rows
 
 
 def _gcn(_: None, settings: Row) -> None:
@@ -76,6 +92,10 @@ def _fit_with(changes: Row) -> Side:
     return lambda _, settings: d2gcn_pl.fit(None, settings | changes)
 
 
+_SIMPLE_RIVALS = {
+    "features alone": _fit_with({"model.stack": "mlp", "data.negatives": None}),
+    "label propagation": _fit_with({"model.stack": "label_propagation"}),
+}
 _FITS: dict[str, Side] = {
     "GCN": _gcn,
     "GraphSAGE": _fit_with({"model.stack": "sage", "data.negatives": None}),
