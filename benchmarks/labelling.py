@@ -1,7 +1,7 @@
 """Accuracy against labels spent, for ``suggest`` and for other ways to choose nodes to label.
 
 In each repeat, a random half of the nodes may be labelled and the other half is scored. Every
-method trains with the defaults of ``fit``, on the labels that it has chosen so far.
+method trains the default model on all the labels that it has chosen so far, holding none back.
 """
 
 import tempfile
@@ -21,13 +21,20 @@ from d2gcn_pl.atomic import replacing, write_text
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.graph import UNLABELLED, Graph
 from d2gcn_pl.inference.suggest.embedding import embed
+from d2gcn_pl.runs.length import FEWEST_EPOCHS
 from d2gcn_pl.search.comparison import Estimate
 
 REPEATS = {"Cora": 10, "CiteSeer": 10, "PubMed": 5, "Photo": 5, "CS": 5, "lastfm_asia": 5}
 BUDGETS = 3, 5, 10, 20  # labels a class, after each round
 RESULTS, PLOT = DOCS / "results" / "labelling.csv", DOCS / "results" / "labelling.png"
 UNFINISHED = DOCS.parent / "runs" / "labelling.csv"
-_QUIET = {"config": DOCS.parent / "configs" / "quiet.yaml", "trainer.enable_progress_bar": False}
+_SETTINGS = {
+    "config": DOCS.parent / "configs" / "quiet.yaml",
+    "data.split.train": 1,
+    "data.split.val": 0,
+    "trainer.max_epochs": FEWEST_EPOCHS,  # the default up to 10 labels a class
+    "trainer.enable_progress_bar": False,
+}
 
 
 def accuracy(setup: Setup) -> list[Row]:
@@ -51,7 +58,7 @@ class Repeat:
 
     def __init__(self, graph: Graph, seed: int, settings: Row | None = None) -> None:
         self.graph, self.seed = graph, seed
-        self.settings = _QUIET | {"seed_everything": seed} | (settings or {})
+        self.settings = _SETTINGS | {"seed_everything": seed} | (settings or {})
         order = np.random.default_rng(seed).permutation(graph.num_nodes)
         self.pool, self.test = np.array_split(order, 2)
 

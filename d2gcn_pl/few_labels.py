@@ -10,13 +10,20 @@ from d2gcn_pl.nn.network import Network
 
 FEW_LABELS = 20  # a class, on average
 ENOUGH_TO_VALIDATE = 50  # nodes; the accuracy on fewer is uncertain by over 12 points
+VERY_FEW_LABELS = 10
+_ENOUGH_CLASSES = 4  # with fewer, a third or more of the negatives have their node's own class
 _ALIKE = 0.6
 _SAMPLED_EDGES = 2048
 
 
-def has_few_labels(graph: Graph) -> bool:
+def labels_per_class(graph: Graph) -> float:
+    """The mean over the classes that have a training node."""
     labels = graph.y[graph.splits["train"]]
-    return graph.task == "classes" and len(labels) < FEW_LABELS * len(labels.unique())
+    return len(labels) / max(len(labels.unique()), 1)
+
+
+def has_few_labels(graph: Graph) -> bool:
+    return graph.task == "classes" and 0 < labels_per_class(graph) < FEW_LABELS
 
 
 def can_validate(graph: Graph) -> bool:
@@ -34,6 +41,8 @@ def choose_contrast(graph: Graph, network: Network, sampler: Sampler | None) -> 
     if graph.task == "embeddings":
         return 1.0
     if sampler is None or sampler.is_local or not has_few_labels(graph):
+        return 0.0
+    if len(graph.y[graph.splits["train"]].unique()) < _ENOUGH_CLASSES:
         return 0.0
     return float(choose_consistency(graph, network, True) > 0 and likeness(graph) >= _ALIKE)
 

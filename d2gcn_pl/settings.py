@@ -10,7 +10,13 @@ from torch import nn
 from d2gcn_pl.class_paths import find_class, path_of
 from d2gcn_pl.defaults import choose_bands, choose_stack, informative_labels
 from d2gcn_pl.errors import InputError, require_range
-from d2gcn_pl.few_labels import can_validate, choose_consistency, choose_contrast
+from d2gcn_pl.few_labels import (
+    VERY_FEW_LABELS,
+    can_validate,
+    choose_consistency,
+    choose_contrast,
+    labels_per_class,
+)
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.negatives import Sampler
 from d2gcn_pl.nn import D2GCN, STACKS
@@ -141,8 +147,9 @@ class ModelSettings:
         members: The settings of each network in an ensemble. They are chosen by tune.
         contrast: The weight of a loss that draws each node's state towards its neighbours' and away
             from its negatives'. The default is 1 for embeddings. It is also 1 with fewer than 20
-            labels a class, where the consistency loss is on by default, neighbours have similar
-            features and the negatives come from the whole graph. Otherwise it is 0.
+            labels a class and at least 4 classes, where the consistency loss is on by default,
+            neighbours have similar features and the negatives come from the whole graph. Otherwise
+            it is 0.
         averaging: The model is a moving average of the optimiser's weights, of which each step
             keeps this share. The default is 0.98 in a relational stack, and otherwise 0, for none.
             Weights that are kept in half precision are never averaged.
@@ -322,7 +329,7 @@ class ModelSettings:
             )
         labels, noisy = graph.y[graph.splits["train"]], chosen.learns_without_labels
         # The more labels a class has past ten, the more the model's own predictions are trusted.
-        trust = max(len(labels) / max(len(labels.unique()), 1) / 10 - 1, 0)
+        trust = max(labels_per_class(graph) / VERY_FEW_LABELS - 1, 0)
         automatic = {
             "input_dropout": network.auto_input_dropout(graph.num_features, len(labels), noisy),
             "conv_weight_decay": network.auto_layer_decay(

@@ -149,14 +149,33 @@ def _bags(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     )
 
 
-def _entry_products(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+def entry_products(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """``left[i] · right[j]`` for each entry (i, j)."""
-    if torch.is_grad_enabled() or left.dtype != torch.float32:  # a second derivative, say
+    if left.dtype != torch.float32 or right.dtype != torch.float32:
         return (left[pattern.rows()] * right[pattern.columns]).sum(1)
-    with torch.enable_grad():  # an embedding bag's own gradient copies no rows
-        values = left.new_ones(len(pattern.columns), requires_grad=True)
-        sums = _bags(pattern, values, right.detach())
-        return torch.autograd.grad(sums, values, left.contiguous())[0]
+    return _EntryProducts.apply(pattern, left, right)
+
+
+class _EntryProducts(torch.autograd.Function):
+    """Copies no rows in either direction, as they are the gradient of an embedding bag."""
+
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(left, right)
+        with torch.enable_grad():
+            values = left.new_ones(len(pattern.columns), requires_grad=True)
+            sums = _bags(pattern, values, right.detach())
+            return torch.autograd.grad(sums, values, left.detach().contiguous())[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (left, right), matrix = ctx.saved_tensors, SparseMatrix(ctx.pattern, grad)
+        by_left = matrix.times(right) if ctx.needs_input_grad[1] else None
+        if not ctx.needs_input_grad[2]:
+            return None, by_left, None
+        pattern, order = ctx.pattern.transposed()
+        return None, by_left, SparseMatrix(pattern, grad.index_select(0, order)).times(left)
 
 
 class _Product(torch.autograd.Function):
@@ -180,7 +199,7 @@ class _Product(torch.autograd.Function):
         (dense,), (of_onto, of_dense, _, *of_values) = ctx.saved_tensors, ctx.needs_input_grad
         by_dense = product([each.transposed() for each in ctx.matrices], grad) if of_dense else None
         by_values = [
-            _entry_products(matrix.pattern, grad, dense) if is_needed else None
+            entry_products(matrix.pattern, grad, dense) if is_needed else None
             for matrix, is_needed in zip(ctx.matrices, of_values, strict=True)
         ]
         return grad if of_onto else None, by_dense, None, *by_values

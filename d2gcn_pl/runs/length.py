@@ -1,10 +1,11 @@
 """How many epochs a run may take, if ``trainer.max_epochs`` is not set."""
 
-from d2gcn_pl.few_labels import can_validate
+from d2gcn_pl.defaults import has_scarce_labels
+from d2gcn_pl.few_labels import VERY_FEW_LABELS, can_validate, labels_per_class
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.runs.config import RunConfig
 
-FIXED_EPOCHS, MOST_EPOCHS = 500, 2000
+FEWEST_EPOCHS, FIXED_EPOCHS, MOST_EPOCHS = 150, 500, 2000
 
 
 def epoch_limit(config: RunConfig, graph: Graph) -> int:
@@ -15,9 +16,20 @@ def epoch_limit(config: RunConfig, graph: Graph) -> int:
     model, trainer = config.model, config.trainer
     if trainer["max_epochs"] is not None:
         return trainer["max_epochs"]
+    is_full_batch = config.data["batch_size"] is None
+    if is_full_batch and _settles_early(config, graph):
+        return FEWEST_EPOCHS
     validates = trainer["check_val_every_n_epoch"] == 1 and trainer["limit_val_batches"] != 0
     validates = validates and len(graph.splits["val"]) > 0 and can_validate(graph)
     ends_itself = validates and model.patience is not None and model.monitor != "last"
     has_schedule = model.scheduler != "constant" or config.parsed.get("lr_scheduler")
-    is_full_batch = config.data["batch_size"] is None
     return MOST_EPOCHS if ends_itself and is_full_batch and not has_schedule else FIXED_EPOCHS
+
+
+def _settles_early(config: RunConfig, graph: Graph) -> bool:
+    """With very few labels, the consistency loss soon fixes the residual stack's predictions."""
+    model = config.model
+    is_usual = model.network is None and model.stack in (None, "residual")
+    is_usual = is_usual and model.consistency != 0 and model.lr >= type(model).lr
+    has_very_few = not can_validate(graph) and labels_per_class(graph) <= VERY_FEW_LABELS
+    return is_usual and has_very_few and has_scarce_labels(graph)

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from d2gcn_pl.nn.block import Block
+from d2gcn_pl.nn.sparse import entry_products
 from d2gcn_pl.ranks import Ranks
 
 TEMPERATURE = 0.5
@@ -29,11 +30,12 @@ def contrastive_losses(
             class is then left out, as it is probably a false one.
     """
     assert pairs.negatives is not None
-    states, targets = F.normalize(states) / TEMPERATURE, F.normalize(targets)
-    positive = (states * F.normalize(pairs.mean().times(targets))).sum(1)
-    drawn = pairs.negatives.pattern
+    targets, drawn = F.normalize(targets), pairs.negatives.pattern
     rows, columns = drawn.rows().long(), drawn.columns.long()
-    terms = (states.index_select(0, rows) * targets.index_select(0, columns)).sum(1).exp()
+    # Dividing the products by the states' lengths takes fewer passes than dividing the states.
+    scale = 1 / (TEMPERATURE * states.norm(dim=1).clamp(min=1e-12))
+    positive = (states * F.normalize(pairs.mean().times(targets))).sum(1) * scale
+    terms = (entry_products(drawn, states, targets) * scale.index_select(0, rows)).exp()
     if classes is not None:
         terms = terms * (classes[rows] != classes[columns])
     negative = torch.zeros_like(positive).index_add(0, rows, terms)

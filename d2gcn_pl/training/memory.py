@@ -16,7 +16,7 @@ MINI_BATCH_FLAGS = "--data.batch_size 1024 --model.num_layers 3"
 SMALLER_MODEL = "use fewer features or a smaller --model.hidden_channels"
 _IN_FLIGHT = 6  # hidden states that are alive while a layer runs
 _FOR_THE_LOSSES = 8  # copies of the logits, with consistency
-_FOR_CONTRAST = 3  # hidden states for each negative, and twice as many for each node
+_FOR_CONTRAST = 6  # hidden states
 _BYTES_PER_ENTRY = 40  # of a sparse matrix: itself, its transpose, and the sort between them
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -32,7 +32,7 @@ def full_batch_bytes(
     in_flight = _IN_FLIGHT * settings.hidden_channels + _FOR_THE_LOSSES * graph.num_classes
     states = 4 * (nodes * in_flight + network.kept_values(nodes, entries))
     if settings.contrast:
-        states += 4 * settings.hidden_channels * _FOR_CONTRAST * (2 * nodes + negatives)
+        states += 4 * settings.hidden_channels * _FOR_CONTRAST * nodes
     return features + entries * _BYTES_PER_ENTRY + states + weight_bytes(network, settings)
 
 
