@@ -11,6 +11,7 @@ from d2gcn_pl.nn.network import Network
 FEW_LABELS = 20  # a class, on average
 ENOUGH_TO_VALIDATE = 50  # nodes; the accuracy on fewer is uncertain by over 12 points
 VERY_FEW_LABELS = 10
+_ENOUGH_FOR_SHARES = 50  # labels a class
 _ENOUGH_CLASSES = 4  # with fewer, a third or more of the negatives have their node's own class
 _ALIKE = 0.6
 _SAMPLED_EDGES = 2048
@@ -34,6 +35,14 @@ def choose_consistency(graph: Graph, network: Network, full_batch: bool) -> floa
     """In mini-batches the loss multiplies a step's cost, which only few labels repay."""
     suits = network.suits_consistency and graph.task == "classes" and has_scarce_labels(graph)
     return 2.0 * (suits and (full_batch or has_few_labels(graph)))
+
+
+def choose_class_weights(graph: Graph, consistency: float | None) -> str:
+    """The consistency loss spreads a model's bias towards the classes that have more labels.
+
+    With few labels, their numbers say more about who chose them than about the classes' sizes.
+    """
+    return "balanced" if consistency and labels_per_class(graph) < _ENOUGH_FOR_SHARES else "equal"
 
 
 def choose_contrast(graph: Graph, network: Network, sampler: Sampler | None) -> float:

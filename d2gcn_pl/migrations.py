@@ -16,7 +16,7 @@ FORMAT_VERSION = 3  # of checkpoints and of run configs
 
 # The defaults of versions 1 and 2 that are automatic now.
 _FORMER_DEFAULTS = {"confidence": 4.0, "monitor": "acc", "stack": "residual"}
-_FORMER_DEFAULTS |= {"alpha": 0.25, "theta": 0.5, "node_dropout": 0.0}
+_FORMER_DEFAULTS |= {"alpha": 0.25, "theta": 0.5, "node_dropout": 0.0, "class_weights": "equal"}
 
 
 def upgrade_model_settings(

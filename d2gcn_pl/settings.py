@@ -13,6 +13,7 @@ from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.few_labels import (
     VERY_FEW_LABELS,
     can_validate,
+    choose_class_weights,
     choose_consistency,
     choose_contrast,
     labels_per_class,
@@ -58,6 +59,7 @@ AUTOMATIC = (
     "share_tolerance",
     "monitor",
     "averaging",
+    "class_weights",
 )
 _D2GCN = {name: each.default for name, each in signature(D2GCN).parameters.items()}
 _WITH_ENCODER = "relational", "residual", "decoupled"
@@ -101,7 +103,8 @@ class ModelSettings:
             log(theta / l + 1) to the rest. The default is 0.5.
         loss: The loss on the labels. Focal is cross-entropy that counts easy nodes less (gamma 2).
         label_smoothing: The share of each label that is spread over all classes.
-        class_weights: With balanced, each class counts equally in the training loss.
+        class_weights: With balanced, each class counts equally in the training loss. That is the
+            default with the consistency loss and under 50 labels a class. With equal, each node does.
         optimizer: The optimiser. SGD has momentum 0.9.
         lr: The learning rate.
         weight_decay: The weight decay outside the graph layers.
@@ -172,7 +175,7 @@ class ModelSettings:
     theta: float | None = None
     loss: Literal["cross_entropy", "focal"] = "cross_entropy"
     label_smoothing: float = 0.0
-    class_weights: Literal["equal", "balanced"] = "equal"
+    class_weights: Literal["equal", "balanced"] | None = None
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     lr: float = 0.01
     weight_decay: float = 5e-4
@@ -335,6 +338,7 @@ class ModelSettings:
             "conv_weight_decay": network.auto_layer_decay(
                 graph.num_features, len(labels), informative_labels(graph), self.weight_decay
             ),
+            "class_weights": choose_class_weights(graph, chosen.consistency),
             "averaging": network.default_averaging,
             "confidence": 4.0 ** min(trust, 1),
             "share_tolerance": 1.2 + 0.8 * min(trust, 4),

@@ -34,7 +34,7 @@ class Classes(Task):
     name = "classes"
     monitors = "acc", "macro_f1", "roc_auc", "average_precision"
     refused = ()
-    _class_weights: Tensor | None = None
+    _class_weights: Tensor | None = None  # that would balance the training labels
 
     @property
     def rare_class(self) -> int | None:
@@ -53,7 +53,7 @@ class Classes(Task):
         losses = F.cross_entropy(outputs, y, reduction="none", label_smoothing=smoothing)
         if self.settings.loss == "focal":
             losses = losses * (1 - outputs.softmax(1).gather(1, y[:, None])[:, 0]) ** 2
-        if self._class_weights is None:
+        if self._class_weights is None or self.settings.class_weights != "balanced":
             return losses
         self._class_weights = self._class_weights.to(y.device)
         return losses * self._class_weights[y]
@@ -101,8 +101,7 @@ class Classes(Task):
                 f"Every training node has the label {graph.class_names[counts.argmax()]!r}; label "
                 "some nodes of another class."
             )
-        if self.settings.class_weights == "balanced":
-            self._class_weights = counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))
+        self._class_weights = counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))
         counts = counts + validated  # as a user may have balanced the training nodes alone
         uneven = counts.max() >= UNEVEN_SHARE * counts.sum()
         is_rare = counts.min() < RARE_SHARE * counts.sum()

@@ -51,7 +51,8 @@ class Task(ABC):
     def prepare(self, graph: Graph) -> Monitor:
         """Before training, check the settings and learn from the labels. Return the monitor."""
         for name in self.refused:
-            if (value := getattr(self.settings, name)) and value != getattr(ModelSettings, name):
+            value = getattr(self.settings, name)
+            if value and value not in (getattr(ModelSettings, name), "equal"):
                 raise InputError(
                     f"model.{name} is {value}, but it is only for classes, and the task is "
                     f"{self.name}; leave it unset."

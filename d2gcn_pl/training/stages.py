@@ -5,6 +5,7 @@ reads it, and says which batches the network needs.
 """
 
 import logging
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -87,6 +88,8 @@ def _resolve(module: "D2GCNModule", settings: ModelSettings, monitor: Monitor) -
     options = not batches.in_chunks, batches.sampler, monitor
     settings = settings.resolved(batches.graph, module.model, *options)
     module.state.resolved = settings.plain()
+    task = module.predictor.task
+    task.settings = replace(task.settings, class_weights=settings.class_weights)
     _data_module(module).add_anchors(settings.learns_without_labels, bool(settings.contrast))
     return settings
 
