@@ -12,6 +12,7 @@ FEW_LABELS = 20  # a class, on average
 ENOUGH_TO_VALIDATE = 50  # nodes; the accuracy on fewer is uncertain by over 12 points
 VERY_FEW_LABELS = 10
 _ENOUGH_FOR_SHARES = 50  # labels a class
+_DOMINANT = 2 / 3  # of the labels, after two more are counted for each class
 _ENOUGH_CLASSES = 4  # with fewer, a third or more of the negatives have their node's own class
 _ALIKE = 0.6
 _SAMPLED_EDGES = 2048
@@ -40,9 +41,12 @@ def choose_consistency(graph: Graph, network: Network, full_batch: bool) -> floa
 def choose_class_weights(graph: Graph, consistency: float | None) -> str:
     """The consistency loss spreads a model's bias towards the classes that have more labels.
 
-    With few labels, their numbers say more about who chose them than about the classes' sizes.
+    With few labels, their numbers say little about the classes' sizes, unless one class dominates.
     """
-    return "balanced" if consistency and labels_per_class(graph) < _ENOUGH_FOR_SHARES else "equal"
+    if not consistency or not 0 < labels_per_class(graph) < _ENOUGH_FOR_SHARES:
+        return "equal"
+    counts = graph.y[graph.splits["train"]].unique(return_counts=True)[1] + 2
+    return "equal" if counts.max() >= _DOMINANT * counts.sum() else "balanced"
 
 
 def choose_contrast(graph: Graph, network: Network, sampler: Sampler | None) -> float:

@@ -103,8 +103,9 @@ class ModelSettings:
             log(theta / l + 1) to the rest. The default is 0.5.
         loss: The loss on the labels. Focal is cross-entropy that counts easy nodes less (gamma 2).
         label_smoothing: The share of each label that is spread over all classes.
-        class_weights: With balanced, each class counts equally in the training loss. That is the
-            default with the consistency loss and under 50 labels a class. With equal, each node does.
+        class_weights: With balanced, each class counts equally in the training loss. With equal,
+            each node does. The default is balanced with the consistency loss and under 50 labels a
+            class, unless one class has over two thirds of them.
         optimizer: The optimiser. SGD has momentum 0.9.
         lr: The learning rate.
         weight_decay: The weight decay outside the graph layers.
