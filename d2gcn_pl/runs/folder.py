@@ -65,6 +65,15 @@ class RunFolder:
         """Whether ``fit`` got to its end. ``test`` writes metrics too, but never ``epochs``."""
         return "epochs" in self.read_metrics()
 
+    @property
+    def epoch_limit(self) -> int | None:
+        """The ``trainer.max_epochs`` of the run here, if there is one to resume."""
+        try:
+            saved = yaml.safe_load(self.config.read_bytes())["trainer"]["max_epochs"]
+        except (OSError, yaml.YAMLError, LookupError, TypeError):
+            return None
+        return saved if self.has_checkpoints else None
+
     def check_same_run(self, settings: Settings, graph: Graph) -> None:
         """Refuse settings or data that would make the results here a mix of two runs."""
         if self.metrics.exists() or self.has_checkpoints:

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from d2gcn_pl.nn.sparse import SparseMatrix, product
+from d2gcn_pl.nn.sparse import SparseMatrix, entry_products, product
 
 
 def sparse(height, width, density):
@@ -36,6 +36,22 @@ def test_a_product_and_its_gradients_are_the_dense_ones(channels, densities, add
         return torch.autograd.grad(out.square().mean(), inputs, materialize_grads=True)
 
     assert_close(gradients(ours), gradients(theirs))
+
+
+@pytest.mark.parametrize("channels", [5, 64])
+@pytest.mark.parametrize("density", [0, 0.3])
+def test_entry_products_and_two_derivatives_are_the_dense_ones(channels, density):
+    torch.manual_seed(0)
+    matrix = sparse(37, 21, density)
+    inputs = [torch.randn(height, channels, requires_grad=True) for height in (37, 21)]
+
+    def derivatives(out):
+        first = torch.autograd.grad(out.sin().sum(), inputs, create_graph=True)
+        return out, first, torch.autograd.grad(sum(each.square().sum() for each in first), inputs)
+
+    ours = entry_products(SparseMatrix.from_torch(matrix).pattern, *inputs)
+    theirs = (inputs[0] @ inputs[1].T)[matrix != 0]
+    assert_close(derivatives(ours), derivatives(theirs), rtol=1e-3, atol=1e-2)
 
 
 def test_a_product_does_not_depend_on_the_threads():

@@ -128,8 +128,8 @@ def test_two_ranks_with_workers_reach_the_weights_of_one_process(cli, tmp_path):
     assert (less["model.encoder.weight"] - one["model.encoder.weight"]).abs().max() > 1e-3
 
 
-def few_labels(per_class=3, val=0.0, homophily=0.8, **data):
-    options = SyntheticOptions(1000, num_classes=3, homophily=homophily, noise=0.2)
+def few_labels(per_class=3, val=0.0, homophily=0.8, classes=4, **data):
+    options = SyntheticOptions(1000, num_classes=classes, homophily=homophily, noise=0.2)
     split = SplitOptions(per_class=per_class, val=val)
     return GraphDataModule("synthetic", synthetic=options, split=split, **data)
 
@@ -140,6 +140,7 @@ def few_labels(per_class=3, val=0.0, homophily=0.8, **data):
         ({"val": 0.02}, 2, 1, "last"),
         ({"val": 0.2, "batch_size": 64}, 2, 1, "acc"),
         ({"homophily": 0.2}, 2, 0, "last"),
+        ({"classes": 3}, 2, 0, "last"),
         ({"negatives": None}, 2, 0, "last"),
         ({"negatives": DPPSampler(pool="dfs")}, 2, 0, "last"),
         ({"per_class": 20, "val": 0.02}, 2, 0, "acc"),
@@ -150,6 +151,34 @@ def test_the_defaults_follow_the_graph_and_the_labels(data, consistency, contras
     resolved = fitted(few_labels(**data), 0, num_layers=2).state.resolved
     found = resolved["consistency"], resolved["contrast"], resolved["monitor"]
     assert found == (consistency, contrast, monitor)
+
+
+def unevenly_labelled(counts):
+    data = random_data(2000, 4000)
+    chosen = [(data.y == label).nonzero()[:count, 0] for label, count in enumerate(counts)]
+    data.train_mask = torch.isin(torch.arange(2000), torch.cat(chosen))
+    data.val_mask, data.test_mask = torch.zeros(2000, dtype=torch.bool), ~data.train_mask
+    return data
+
+
+@pytest.mark.parametrize(
+    ("counts", "given", "weights"),
+    [
+        ((1, 3, 8), {}, "balanced"),
+        ((1, 3, 8), {"class_weights": "equal"}, "equal"),
+        ((1, 3, 8), {"consistency": 0}, "equal"),
+        ((2, 2, 20), {}, "equal"),
+        ((30, 50, 70), {}, "equal"),
+    ],
+)
+def test_few_labels_count_by_class_unless_one_class_dominates(counts, given, weights):
+    data = unevenly_labelled(counts)
+    model = D2GCNModule(64, 1, "residual", 0, 0, lr=0, omega=0, **given)
+    (trainer := quiet_trainer(max_epochs=1)).fit(model, data_module(data))
+    logits, y = model(data.x, data.edge_index)[data.train_mask], data.y[data.train_mask]
+    expected = F.cross_entropy(logits, y, 1 / y.bincount() if weights == "balanced" else None)
+    assert model.state.resolved["class_weights"] == weights
+    assert_close(trainer.callback_metrics["train/loss"], expected)
 
 
 @pytest.mark.parametrize("sparse", [False, True])
@@ -187,5 +216,6 @@ def test_a_run_of_format_2_goes_on_without_the_losses_that_it_lacked(
     quiet_trainer(max_epochs=checkpoint["epoch"] + 2).fit(model, data, ckpt_path=path)
     resolved = model.state.resolved
     assert (resolved["consistency"], resolved["contrast"]) == (consistency, 0)
+    assert resolved["class_weights"] == "equal"
     quiet_trainer(max_epochs=0).fit(model, data)
     assert model.state.resolved["contrast"] == 1  # in a new fit
