@@ -12,8 +12,10 @@ refutes that:
 - they go with how one end's label relates to the other end's label or features.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,12 +31,27 @@ _FALSE_ALARMS = 0.003  # the chance that one test takes noise for a signal
 _CUTS = 0.02, 0.125, 0.25, 0.5, 0.75, 0.875, 0.98  # the quantiles between bands of values
 _MOST_CLASSES = 64  # a graph with more is not tested, as any one of them may need the edges
 _MOST_FEATURES = 64
+Result = TypeVar("Result")
+
+
+def _once_a_graph(test: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
+    """Choosing a stack, muting features and reporting all ask the same of one graph."""
+    results: WeakKeyDictionary[Graph, Result] = WeakKeyDictionary()
+
+    @wraps(test)
+    def kept(graph: Graph) -> Result:
+        if graph not in results:
+            results[graph] = test(graph)
+        return results[graph]
+
+    return kept
 
 
 def has_noise(graph: Graph) -> bool:
     return bool(graph.relations and not has_telling_relations(graph)) or bool(noise_features(graph))
 
 
+@_once_a_graph
 def has_telling_relations(graph: Graph) -> bool:
     """Whether the graph has directions or types of edges that may mean something."""
     lists = graph.adjacency
@@ -48,6 +65,7 @@ def has_telling_relations(graph: Graph) -> bool:
     return _Side(_Nodes(graph), own, lists.indices.numpy()).refutes_chance(_standardised(holds))
 
 
+@_once_a_graph
 def noise_features(graph: Graph) -> dict[int, str]:
     """The features that summarise noise on the edges, each with the name of what it summarises."""
     edges = None if graph.originals is None else graph.originals.edges

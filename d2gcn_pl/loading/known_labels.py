@@ -5,6 +5,9 @@ Evaluation shows them all, as it scores other nodes. The more a step shows, the 
 evaluation, but the fewer nodes it learns from.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
@@ -28,6 +31,28 @@ def hidden_count(count: int) -> int:
 
 def shows_labels(seed: int, epoch: int, step: int) -> bool:
     return derive_seed(seed, "labels", epoch, step) % _ONE_STEP_IN != 0
+
+
+def labels_by_step(
+    y: Tensor, train: Tensor, steps: list[Tensor], batch_size: int, seed: int, epoch: int
+) -> Callable[[int, Tensor], Tensor]:
+    """A function from a step's number and its nodes to the labels that it shows for them.
+
+    ``steps`` holds each step's seed nodes, as positions in ``train``. Successive steps that fill a
+    hidden quarter show the same labels, and hide those of all their seed nodes.
+    """
+    together = max(hidden_count(len(train)) // batch_size, 1)
+
+    @lru_cache(1)
+    def of_group(group: int) -> Tensor:
+        scored = torch.cat(steps[group * together :][:together])
+        return without(only_of(y, train), train[scored])
+
+    def shown(step: int, nodes: Tensor) -> Tensor:
+        labels = of_group(step // together)[nodes]
+        return labels if shows_labels(seed, epoch, step) else only_of(labels, nodes[:0])
+
+    return shown
 
 
 def folds_of(graph: Graph) -> Tensor:

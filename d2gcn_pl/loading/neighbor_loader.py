@@ -12,7 +12,7 @@ from d2gcn_kernels import derive_seed
 from d2gcn_kernels.transfer import send
 from d2gcn_pl.loading.batch import Batch
 from d2gcn_pl.loading.draws import Draws
-from d2gcn_pl.loading.known_labels import epoch_order, hidden_count, only_of, shows_labels, without
+from d2gcn_pl.loading.known_labels import epoch_order, hidden_count, labels_by_step
 from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 from d2gcn_pl.loading.rows import feature_rows
 from d2gcn_pl.loading.workers import leave_signals_to_parent, start_method, stop_signals_blocked
@@ -78,7 +78,7 @@ class MiniBatches:
         hidden = hidden_count(count) if self.label_inputs else count
         steps = [each[:hidden] for each in order.split(self.batch_size)]
         steps *= 1 if count else len(self)
-        together = max(hidden // self.batch_size, 1)  # steps that show the same labels
+        shown = labels_by_step(y, self.nodes, steps, self.batch_size, seed, epoch)
         negatives = None if self.draws is None else self.draws.for_epoch(epoch)
 
         def indices() -> Iterator[list[int]]:
@@ -93,12 +93,7 @@ class MiniBatches:
         for number, batch in enumerate(batches, first_step):
             batch.size = len(steps[number])
             if self.label_inputs:
-                if number == first_step or number % together == 0:
-                    scored = torch.cat(steps[number - number % together :][:together])
-                    labels = without(only_of(y, self.nodes), self.nodes[scored])
-                batch.labels = labels[batch.n_id]
-                if not shows_labels(seed, epoch, number):
-                    batch.labels = only_of(batch.labels, batch.n_id[:0])
+                batch.labels = shown(number, batch.n_id)
             if self.device_x is not None:
                 batch.x = self.device_x.index_select(0, send(batch.n_id, self.device_x.device))
             yield batch
