@@ -35,6 +35,7 @@ PARTS = {
     "convert": "reading:small_files",
     "commands": "commands:every_command",
     "startup": "commands:start_up",
+    "quick_commands": "commands:quick_commands",
     "serving": "serving:new_nodes",
     "growth": "growth:every_feature",
 }

@@ -11,6 +11,7 @@ from benchmarks.epoch import fit_flags, metrics
 from benchmarks.harness import Row, Setup, isolated, python, seconds
 from benchmarks.workflow import EPOCHS, Workflow
 
+SHOP = Path(__file__).parents[1] / "examples" / "shop"
 command = partial(python, "-m", "d2gcn_pl")
 
 
@@ -55,6 +56,33 @@ def sweep(folder: Path, graph: str, trials: int, *options: str) -> float:
     assert len(list(output.rglob("metrics.json"))) == trials
     shutil.rmtree(output)
     return took
+
+
+def quick_commands(setup: Setup) -> list[Row]:
+    """The commands take turns with a process that only imports torch."""
+    with tempfile.TemporaryDirectory() as folder:
+        command("fit", *fit_flags(setup, str(SHOP), 1, run := Path(folder, "run")))
+        best, output = run / "checkpoints" / "best.ckpt", run / "predictions.csv"
+        processes = {
+            "torch": partial(python, "-c", "import torch"),
+            "inspect": partial(command, "inspect", "--data.graph", SHOP),
+            "predict": partial(command, "predict", "--ckpt_path", best, "--output", output),
+        }
+        turns = [
+            {name: start()[0] for name, start in processes.items()} for _ in range(setup.size(5, 1))
+        ]
+        assert output.read_text().count("\n") == (SHOP / "nodes.csv").read_text().count("\n")
+    took = {name: statistics.median(turn[name] for turn in turns) for name in processes}
+    bare = took.pop("torch")
+    return [
+        {
+            "command": f"`{name}`",
+            "process (s)": own,
+            "importing torch (s)": bare,
+            "times that": own / bare,
+        }
+        for name, own in took.items()
+    ]
 
 
 def start_up(setup: Setup) -> list[Row]:

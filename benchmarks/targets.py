@@ -156,6 +156,13 @@ TARGETS = [
         where={"graph": ("generated",)},
     ),
     Target("The top-level `--help`", "", ("<", 0.3, " s"), "startup", "`--help` (s)"),
+    Target(
+        "`predict` and `inspect` on a small graph, as processes",
+        "a process that only imports torch",
+        ("≤", 2, "×"),
+        "quick_commands",
+        "times that",
+    ),
     Target("First-run compilation", "", ("<", 30, " s"), "startup", "compilation (s)"),
     Target(
         "Any feature's time on 10× the input",
