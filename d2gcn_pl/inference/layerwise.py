@@ -1,6 +1,6 @@
 """Exact evaluation of a graph of any size: one layer at a time, in chunks of nodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,14 +14,15 @@ from d2gcn_pl.nn.runner import BlockRunner
 from d2gcn_pl.nn.sparse import Rows
 from d2gcn_pl.ranks import ALONE
 
-CHANNELS_AT_ONCE = 16
+EXCHANGED_VALUES = 2**28  # at once, unless the fewest channels of all nodes are more
+_FEWEST_CHANNELS = 16
 
 
 class LayerwiseRunner:
     """A :class:`~d2gcn_pl.nn.network.Runner` that computes the rows of one rank's shard.
 
     Hidden states stay in host memory, each row with one rank. A sum over neighbours needs every
-    node's messages, so ranks exchange those, a few channels at a time where the layer allows it.
+    node's messages, so ranks exchange those, on a large graph a few channels at a time.
     """
 
     features = None  # which are read from the graph, a chunk at a time
@@ -32,24 +33,30 @@ class LayerwiseRunner:
 
     def map(self, step: Callable[..., Tensor], *inputs: Tensor | None) -> Tensor:
         """A hidden state that is the first input is overwritten with the result."""
-        results = (
-            (step(*(self._rows(each, chunk) for each in inputs)),) for chunk in self.shard.chunks
-        )
-        return self._collect(results, [] if inputs[0] is None else [inputs[0]])[0]
+
+        def results(chunk: slice) -> tuple[Tensor]:
+            return (step(*(self._rows(each, chunk) for each in inputs)),)
+
+        if inputs[0] is None:
+            return self._collect(results, self.shard.height(-1), [])[0]
+        return self._collect(results, len(inputs[0]), [inputs[0]])[0]
 
     def propagate(self, layer: int, conv: Propagation, inputs: Any, hidden: Any) -> Tensor:
         shard, distant = self.shard, self.shard.distant
         weights = None if distant is None else distant.weights
         count = 1 if conv.shared_weights or (shard.local is None and weights is None) else 2
-        pieces = (conv.messages(self._rows(inputs, chunk), count == 2) for chunk in shard.chunks)
-        sent = self._collect((messages[:count] for messages in pieces), [])
+
+        def messages(chunk: slice) -> tuple[Tensor, ...]:
+            return conv.messages(self._rows(inputs, chunk), count == 2)[:count]
+
+        sent = self._collect(messages, senders := shard.height(layer - 1), [])
         if distant is not None and weights is not None:
             weights = weights * distant.scale
-            parts = [weights[chunk] @ sent[-1][chunk].float() for chunk in shard.chunks]
+            parts = [weights[chunk] @ sent[-1][chunk].float() for chunk in shard.chunks(senders)]
             self.means[layer] = self.ranks.total(torch.stack(parts).float().sum(0))
         if shard.local is None:
             del sent[1:]
-        sums = self._aggregate(conv, sent)
+        sums = self._aggregate(layer, conv, sent)
         if distant is None:
             return sums
         mean, counts = self.means[layer], distant.counts * distant.scale
@@ -61,19 +68,20 @@ class LayerwiseRunner:
         out = BlockRunner(whole.x, whole.blocks, self.means).apply(forward)
         return out[nodes.start : nodes.stop].cpu()
 
-    def _aggregate(self, conv: Propagation, sent: list[Tensor]) -> Tensor:
-        width = sent[0].shape[1]
+    def _aggregate(self, layer: int, conv: Propagation, sent: list[Tensor]) -> Tensor:
+        height, width = self.shard.height(layer), sent[0].shape[1]
         if self.ranks == ALONE:  # the messages are read in place
-            out, step = torch.empty_like(sent[0]), width
+            out, step = sent[0].new_empty(height, width), width
         else:  # channels that have been copied out make room for their sums
-            out, step = sent[0], CHANNELS_AT_ONCE if conv.is_linear else width
+            groups = EXCHANGED_VALUES // (_FEWEST_CHANNELS * self.shard.graph.num_nodes * len(sent))
+            step = _FEWEST_CHANNELS * max(groups, 1) if conv.is_linear else width
+            out = sent[0][:height]
         for start in range(0, width, step):
             channels = slice(start, start + step)
             gathered = [self.ranks.concatenate(each[:, channels], self.device) for each in sent]
             messages: Messages = gathered[0].contiguous(), gathered[-1].contiguous()
-            for chunk in self.shard.chunks:
-                block = self.shard.block(chunk).to(self.device)
-                out[chunk, channels] = conv.aggregate(messages, block)
+            for chunk, block in self.shard.blocks(layer):
+                out[chunk, channels] = conv.aggregate(messages, block.to(self.device))
             del gathered, messages
         return out
 
@@ -81,12 +89,13 @@ class LayerwiseRunner:
         """A chunk of a hidden state, or of the features for ``None``, on the device."""
         return (self.shard.features(chunk) if h is None else h[chunk]).to(self.device)
 
-    def _collect(self, pieces: Iterator[tuple[Tensor, ...]], joined: list[Tensor]) -> list[Tensor]:
+    def _collect(
+        self, results: Callable[[slice], tuple[Tensor, ...]], height: int, joined: list[Tensor]
+    ) -> list[Tensor]:
         """Join each chunk's results in host memory, in ``joined`` as far as it goes."""
-        for chunk, results in zip(self.shard.chunks, pieces, strict=True):
-            for at, rows in enumerate(results):
+        for chunk in self.shard.chunks(height):
+            for at, rows in enumerate(results(chunk)):
                 if at == len(joined):
-                    shape = len(self.shard.nodes), rows.shape[1]
-                    joined.append(rows.new_empty(shape, device="cpu"))
+                    joined.append(rows.new_empty((height, rows.shape[1]), device="cpu"))
                 joined[at][chunk] = rows
         return joined

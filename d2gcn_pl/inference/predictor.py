@@ -18,9 +18,10 @@ from d2gcn_pl.inference.smoothness import effective_rank, mad
 from d2gcn_pl.loading.batch import Batch, Shard
 from d2gcn_pl.loading.batches import Batches
 from d2gcn_pl.loading.known_labels import without
+from d2gcn_pl.loading.narrow_shard import NarrowShard
 from d2gcn_pl.nn.labels import LabelRows
 from d2gcn_pl.nn.means import NegativeMeans
-from d2gcn_pl.nn.network import Network, Runner
+from d2gcn_pl.nn.network import LayeredNetwork, Network, Runner
 from d2gcn_pl.nn.runner import BlockRunner, last
 from d2gcn_pl.ranks import Ranks
 from d2gcn_pl.tasks.scores import Scores
@@ -100,8 +101,10 @@ class Predictor:
         """Score the batch, and ``diagnose`` over-smoothing. Also return the last layer's output.
 
         With ``tuning``, the task fits its thresholds and its calibration to the scored nodes.
+        Without ``diagnose``, a shard's output may have rows for those nodes alone.
         """
         by_layer, smoothness = [], {}
+        batch = batch if diagnose else self._narrowed(batch)
         for h in self.states(batch):
             if diagnose:
                 by_layer.append(mad(h, ranks))
@@ -113,9 +116,13 @@ class Predictor:
         return Evaluation(scores, scores.summary, smoothness, by_layer), h
 
     def measure_means(self, batches: Batches) -> Tensor:
-        """Measure the negatives' mean messages anew, and return the last layer's output."""
+        """Measure the negatives' mean messages anew, and return the last layer's output.
+
+        In chunks, that output may have no rows, unless it is what the task learns.
+        """
+        batch = batches.for_evaluation(torch.arange(0), measure=True)
         with self.evaluating():
-            return last(self.states(batches.for_evaluation(torch.arange(0), measure=True)))
+            return last(self.states(self._narrowed(batch) if self.task.has_labels else batch))
 
     def require_means(self, batches: Batches, provenance: Provenance | None) -> None:
         """Measure the means if the model lacks them, as older checkpoints do."""
@@ -130,6 +137,11 @@ class Predictor:
         if graph is not None and graph is not batches.graph:
             batches = replace(batches, graph=graph)
         self.measure_means(batches)
+
+    def _narrowed(self, batch: Batch | Shard) -> Batch | Shard:
+        if isinstance(batch, Shard) and isinstance(self.network, LayeredNetwork):
+            return NarrowShard(batch, self.network.num_layers)
+        return batch
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

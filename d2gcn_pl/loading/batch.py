@@ -1,15 +1,16 @@
 """What one step works on. A batch is data: it never runs a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from d2gcn_kernels.transfer import send
 from d2gcn_pl.graph import Adjacency, Graph
-from d2gcn_pl.loading.rows import feature_rows, negative_rows, neighbor_block
+from d2gcn_pl.loading.rows import feature_rows, neighbor_block, sample_rows
 from d2gcn_pl.nn.block import Block, Distant, edge_lists
 from d2gcn_pl.nn.sparse import Rows, as_dense
 from d2gcn_pl.ranks import Ranks
@@ -98,10 +99,10 @@ class Shard:
 
     Attributes:
         nodes: this rank's nodes.
+        numbers: the node of each row.
         rows: which of them are scored, counted from the first.
         y: the labels of those.
         size: how many nodes are scored over all ranks.
-        chunks: slices that cover this rank's nodes, counted from the first.
         labels: as a batch has them, for this rank's nodes.
         folds: likewise.
     """
@@ -118,39 +119,43 @@ class Shard:
         ranks: Ranks,
         whole: Callable[[Tensor], Batch],
     ) -> None:
-        self.graph, self.local, self.distant = graph, local, distant
-        self.ranks, self._whole = ranks, whole
+        self.graph, self.distant, self.ranks, self._whole = graph, distant, ranks, whole
         self.nodes = nodes = ranks.shard(graph.num_nodes)
+        self.numbers = torch.arange(nodes.start, nodes.stop)
+        # Empty lists for the earlier ranks' nodes let these be read by a node's number.
+        self.local = local and Adjacency(F.pad(local.indptr, (nodes.start, 0)), local.indices)
         own = scored[(scored >= nodes.start) & (scored < nodes.stop)]
         self.rows, self.y, self.size = own - nodes.start, graph.y[own], len(scored)
+
+    def height(self, layer: int) -> int:
+        """How many rows a layer computes. Those of layer -1 are the network's input."""
+        return len(self.numbers)
+
+    def chunks(self, height: int) -> list[slice]:
+        """Slices that cover the first ``height`` rows. There is at least one."""
         step = CHUNK_NODES
-        if not graph.x.is_sparse_csr:
-            step = max(1, min(step, CHUNK_VALUES // graph.num_features))
-        starts = range(0, max(len(nodes), 1), step)
-        self.chunks = [slice(start, min(start + step, len(nodes))) for start in starts]
+        if not self.graph.x.is_sparse_csr:
+            step = max(1, min(step, CHUNK_VALUES // self.graph.num_features))
+        return [slice(at, min(at + step, height)) for at in range(0, max(height, 1), step)]
 
     def features(self, chunk: slice) -> Rows:
-        return feature_rows(self.graph.x, self._numbers(chunk))
+        return feature_rows(self.graph.x, self.numbers[chunk])
 
-    def block(self, chunk: slice) -> Block:
-        """A chunk's rows, with a column for every node of the graph."""
-        adjacency, first, negatives = self.graph.adjacency, self.nodes.start + chunk.start, None
-        block = neighbor_block(adjacency, self._numbers(chunk), first=first)
-        if self.local is not None:
-            indptr = self.local.indptr[chunk.start : chunk.stop + 1]
-            lists = Adjacency(indptr - indptr[0], self.local.indices[indptr[0] : indptr[-1]])
-            negatives = negative_rows(lists, adjacency.scale, first)
-        return block.with_negatives(negatives, None)
+    def blocks(self, layer: int) -> Iterator[tuple[slice, Block]]:
+        """Each chunk of a layer's rows and its block, with a column for every node of the graph."""
+        adjacency, local = self.graph.adjacency, self.local
+        for chunk in self.chunks(self.height(layer)):
+            nodes = self.numbers[chunk]
+            block = neighbor_block(adjacency, nodes, first=self.nodes.start + chunk.start)
+            negatives = local and sample_rows(local, adjacency.scale, nodes, False)[0]
+            yield chunk, block.with_negatives(negatives, None)
 
     def whole(self) -> Batch:
         """The whole graph on this rank's device, scoring this rank's nodes."""
-        return self._whole(self.rows + self.nodes.start)
+        return self._whole(self.numbers[self.rows])
 
     def tensors(self) -> Tensors:
         return self.whole().tensors()
 
     def to(self, device: torch.device) -> Self:
         return self
-
-    def _numbers(self, chunk: slice) -> Tensor:
-        return torch.arange(chunk.start, chunk.stop) + self.nodes.start

@@ -15,6 +15,8 @@ from d2gcn_pl.negatives.device import drawing_device
 from d2gcn_pl.nn.block import Distant
 from d2gcn_pl.ranks import Ranks
 
+MOST_IN_MEANS, SAMPLED_FOR_MEANS = 2**17, 2**12  # nodes; a larger graph's means are of a sample
+
 
 class Draws:
     """Negatives as a pure function of the seed and the epoch, so that no hook has to run on time.
@@ -141,12 +143,23 @@ class Draws:
 
     def _mean_weights(self, features: Features, seed: int) -> Tensor:
         """How often each node is drawn, over the number of distant negatives that are wanted."""
-        adjacency = self.graph.adjacency
+        adjacency, nodes = self.graph.adjacency, self.graph.num_nodes
         if self.sampler.is_local:  # whose pools are topped up uniformly
-            return torch.full([len(self._shard)], 1 / adjacency.num_nodes)
-        drawn = self._draw(features, seed).indices.cpu().bincount(minlength=adjacency.num_nodes)
-        return self.ranks.total(drawn)[self._own] / self.sampler.wanted(adjacency.degree).sum()
+            drawn, wanted = torch.ones(nodes, dtype=torch.int64), nodes
+        else:
+            own = self._draw(features, seed).indices.cpu().bincount(minlength=nodes)
+            drawn, wanted = self.ranks.total(own), int(self.sampler.wanted(adjacency.degree).sum())
+        return (drawn if nodes <= MOST_IN_MEANS else _thinned(drawn))[self._own] / wanted
 
     @cached_property
     def _keys(self) -> Tensor:
         return local_keys(self.graph)
+
+
+def _thinned(counts: Tensor) -> Tensor:
+    """The same total on a stratified sample, so that a mean does not depend on the whole graph."""
+    ends, generator = counts.cumsum(0), torch.Generator().manual_seed(0)
+    offsets = torch.rand(SAMPLED_FOR_MEANS, dtype=torch.float64, generator=generator)
+    step = int(ends[-1]) / SAMPLED_FOR_MEANS
+    chosen = torch.searchsorted(ends, (step * (torch.arange(len(offsets)) + offsets)).long() + 1)
+    return step * chosen.bincount(minlength=len(counts))[: len(counts)]

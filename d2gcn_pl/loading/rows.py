@@ -52,10 +52,10 @@ def sample_rows(
     ), masks if has_relations else None
 
 
-def negative_rows(negatives: Adjacency, scale: Tensor, first: int = 0) -> SparseMatrix:
-    """The same, unsampled and on any device, for the negatives of the nodes from ``first`` on."""
+def negative_rows(negatives: Adjacency, scale: Tensor) -> SparseMatrix:
+    """The same, unsampled and on any device, for every node's negatives."""
     pattern = Pattern(negatives.indptr, negatives.indices, len(scale))
-    own = scale[first:].index_select(0, pattern.rows())
+    own = scale.index_select(0, pattern.rows())
     return SparseMatrix(pattern, own * scale.index_select(0, pattern.columns))
 
 

@@ -5,6 +5,7 @@ import sys
 
 import pandas as pd
 import pytest
+import torch
 from torch.testing import assert_close
 
 import d2gcn_pl
@@ -48,6 +49,11 @@ def check_contract(settings, mode, tmp_path, network=None, epochs=None):
 
     fit(whole := tmp_path / "whole", epochs)
     reported = metrics(whole)
+
+    # Validation during training, which may leave nodes out, agrees with the final one on all.
+    stored = torch.load(whole / "checkpoints/best.ckpt", weights_only=True)
+    if score := stored["d2gcn"]["best"]["score"]:
+        assert -score[1] == pytest.approx(reported["val/loss"], rel=1e-4)
 
     # It resumes exactly.
     fit(cut := tmp_path / "cut", 2)

@@ -1,21 +1,27 @@
 import os
 import pickle
+from dataclasses import replace
 
 import pytest
 import torch
 from pytorch_lightning import Callback
 from scipy import stats
 from torch.testing import assert_close
+from torch_geometric.utils import k_hop_subgraph
 
 from d2gcn_pl import D2GCN, D2GCNModule, GraphDataModule
 from d2gcn_pl.data.store import open_store, write_store
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.inference import layerwise
 from d2gcn_pl.loading import batch as batch_module
+from d2gcn_pl.loading import draws as draws_module
+from d2gcn_pl.loading.narrow_shard import NarrowShard
 from d2gcn_pl.loading.neighbor_sampler import NeighborSampler
 from d2gcn_pl.loading.rows import sample_rows
 from d2gcn_pl.negatives import DPPSampler
 from d2gcn_pl.nn.means import NegativeMeans
 from d2gcn_pl.nn.runner import last
+from d2gcn_pl.ranks import Ranks
 from tests.small import data_module, dense, normalised, quiet_trainer, random_data, states
 
 CASES = pytest.mark.parametrize(
@@ -75,6 +81,62 @@ def test_layerwise_evaluation_equals_full_batch(
         return [list(states(model, batch, means)) for batch in batches], means.values
 
     assert_close(evaluate(4), evaluate(None), rtol=0, atol=1e-5)
+
+
+@CASES
+@pytest.mark.parametrize("scored", [0, 3])
+@torch.no_grad()
+def test_a_narrow_shard_computes_what_the_scored_nodes_reach_and_gives_the_same(
+    monkeypatch, stack, shared, sparse, weighted, negatives, scored
+):
+    monkeypatch.setattr(batch_module, "CHUNK_NODES", 13)
+    monkeypatch.setattr(draws_module, "MOST_IN_MEANS", 0)
+    monkeypatch.setattr(draws_module, "SAMPLED_FOR_MEANS", 2)
+    graph, nodes = random_data(900, 900, sparse=sparse, weighted=weighted), 7 * torch.arange(scored)
+    model = D2GCN(graph.num_features, 8, 3, 3, stack, omega=0.5, shared_weights=shared).eval()
+    data = data_module(graph, negatives=negatives, batch_size=4)
+    whole = data.batches.for_evaluation(nodes, measure=True)
+    narrow, means = NarrowShard(whole, 3), [NegativeMeans(model.mean_widths) for _ in range(2)]
+    assert_close(last(states(model, narrow, means[0])), last(states(model, whole, means[1]))[nodes])
+    assert_close(means[0].values, means[1].values)
+    assert len(narrow.numbers) < 800
+    if negatives is None and scored:
+        reached = [len(k_hop_subgraph(nodes, hops, graph.edge_index)[0]) for hops in (3, 2, 1, 0)]
+        assert [narrow.height(layer) for layer in range(-1, 3)] == reached
+
+
+@pytest.mark.parametrize("values", [0, 2**28])
+@torch.no_grad()
+def test_messages_may_be_exchanged_a_few_channels_at_a_time(monkeypatch, values):
+    monkeypatch.setattr(layerwise, "EXCHANGED_VALUES", values)
+    graph = random_data()
+    model, batches = (
+        D2GCN(graph.num_features, 40, 3, 2).eval(),
+        data_module(graph, batch_size=4).batches,
+    )
+    elsewhere = replace(batches, ranks=Ranks(device=torch.device("cpu", 0)))  # as on a GPU
+
+    def outputs(batches):
+        shard = batches.for_evaluation(torch.arange(5), measure=True)
+        return last(states(model, NarrowShard(shard, 2), NegativeMeans(model.mean_widths)))
+
+    assert_close(outputs(elsewhere), outputs(batches))
+
+
+@pytest.mark.parametrize("pool", ["all", "dfs"])
+def test_a_large_graph_measures_nearly_the_same_means_on_a_sample(monkeypatch, pool):
+    graph = random_data(20_000, 30_000)
+    values = torch.rand(20_000) + torch.linspace(0, 1, 20_000)
+
+    def weights():
+        return data_module(graph, negatives=DPPSampler(pool)).draws.for_evaluation(True)[1].weights
+
+    exact = weights()
+    monkeypatch.setattr(draws_module, "MOST_IN_MEANS", 10_000)
+    sampled = weights()
+    assert sampled.count_nonzero() <= draws_module.SAMPLED_FOR_MEANS
+    assert_close(sampled.sum(), exact.sum())
+    assert_close(sampled @ values, exact @ values, rtol=0.02, atol=0)
 
 
 @pytest.mark.parametrize("kind", ["neighbours", "negatives"])

@@ -41,9 +41,9 @@ class KeepingRunner(LayerwiseRunner):
         super().__init__(*args)
         self.kept: list[KeptMessages] = []
 
-    def _aggregate(self, conv: Propagation, sent: list[Tensor]) -> Tensor:
+    def _aggregate(self, layer: int, conv: Propagation, sent: list[Tensor]) -> Tensor:
         self.kept.append(KeptMessages(sent[0]))
-        return super()._aggregate(conv, sent)
+        return super()._aggregate(layer, conv, sent)
 
 
 class ReachRunner(BlockRunner):
