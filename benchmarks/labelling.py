@@ -45,7 +45,7 @@ def accuracy(setup: Setup) -> list[Row]:
     rows = pd.read_csv(UNFINISHED).to_dict("records") if UNFINISHED.exists() else []
     for name in setup.available(*REPEATS):
         graph, done = setup.graph(name), {row["seed"] for row in rows if row["graph"] == name}
-        for seed in sorted(set(range(REPEATS[name])) - done):
+        for seed in sorted(set(range(1, REPEATS[name] + 1)) - done):  # tuning used seed 0
             rows += [{"graph": name} | row for row in Repeat(graph, seed).rows()]
             write_text(UNFINISHED, pd.DataFrame(rows).to_csv(index=False))
     plot(results := pd.DataFrame(rows))

@@ -10,9 +10,8 @@ from d2gcn_pl.nn.network import Network
 
 FEW_LABELS = 20  # a class, on average
 ENOUGH_TO_VALIDATE = 50  # nodes; the accuracy on fewer is uncertain by over 12 points
-VERY_FEW_LABELS = 10
 _ENOUGH_FOR_SHARES = 50  # labels a class
-_DOMINANT = 2 / 3  # of the labels, after two more are counted for each class
+_DOMINANT = 2 / 3  # one class's share of the labels, after two more are counted for it and against
 _ENOUGH_CLASSES = 4  # with fewer, a third or more of the negatives have their node's own class
 _ALIKE = 0.6
 _SAMPLED_EDGES = 2048
@@ -45,8 +44,8 @@ def choose_class_weights(graph: Graph, consistency: float | None) -> str:
     """
     if not consistency or not 0 < labels_per_class(graph) < _ENOUGH_FOR_SHARES:
         return "equal"
-    counts = graph.y[graph.splits["train"]].unique(return_counts=True)[1] + 2
-    return "equal" if counts.max() >= _DOMINANT * counts.sum() else "balanced"
+    counts = graph.y[graph.splits["train"]].unique(return_counts=True)[1]
+    return "equal" if counts.max() + 2 >= _DOMINANT * (counts.sum() + 4) else "balanced"
 
 
 def choose_contrast(graph: Graph, network: Network, sampler: Sampler | None) -> float:

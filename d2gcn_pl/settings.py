@@ -11,7 +11,6 @@ from d2gcn_pl.class_paths import find_class, path_of
 from d2gcn_pl.defaults import choose_bands, choose_stack, informative_labels
 from d2gcn_pl.errors import InputError, require_range
 from d2gcn_pl.few_labels import (
-    VERY_FEW_LABELS,
     can_validate,
     choose_class_weights,
     choose_consistency,
@@ -105,7 +104,7 @@ class ModelSettings:
         label_smoothing: The share of each label that is spread over all classes.
         class_weights: With balanced, each class counts equally in the training loss. With equal,
             each node does. The default is balanced with the consistency loss and under 50 labels a
-            class, unless one class has over two thirds of them.
+            class, unless one class has clearly over two thirds of them.
         optimizer: The optimiser. SGD has momentum 0.9.
         lr: The learning rate.
         weight_decay: The weight decay outside the graph layers.
@@ -333,7 +332,7 @@ class ModelSettings:
             )
         labels, noisy = graph.y[graph.splits["train"]], chosen.learns_without_labels
         # The more labels a class has past ten, the more the model's own predictions are trusted.
-        trust = max(labels_per_class(graph) / VERY_FEW_LABELS - 1, 0)
+        trust = max(labels_per_class(graph) / 10 - 1, 0)
         automatic = {
             "input_dropout": network.auto_input_dropout(graph.num_features, len(labels), noisy),
             "conv_weight_decay": network.auto_layer_decay(

@@ -14,7 +14,7 @@ grid:
     Photo: {data.graph: Photo}
     CS: {data.graph: CS}
     lastfm_asia: {data.graph: lastfm_asia}
-  data.split.seed: [1000, 1001, 1002, 1003, 1004, 1005, 1006, 1007, 1008, 1009]  # tuning used others
+  data.split.seed: [2000, 2001, 2002, 2003, 2004, 2005, 2006, 2007, 2008, 2009]  # tuning used others
   negatives:
     none: {data.negatives: null}
     uniform: {data.negatives: UniformSampler}

@@ -174,7 +174,7 @@ class _EntryProducts(torch.autograd.Function):
         by_left = matrix.times(right) if ctx.needs_input_grad[1] else None
         if not ctx.needs_input_grad[2]:
             return None, by_left, None
-        pattern, order = ctx.pattern.transposed()
+        pattern, order = ctx.pattern.transposed()  # the matrix's own would detach the values
         return None, by_left, SparseMatrix(pattern, grad.index_select(0, order)).times(left)
 
 

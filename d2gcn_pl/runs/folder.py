@@ -66,17 +66,12 @@ class RunFolder:
         return "epochs" in self.read_metrics()
 
     @property
-    def epoch_limit(self) -> int | None:
-        """The ``trainer.max_epochs`` of the run here, if there is one to resume."""
-        try:
-            saved = yaml.safe_load(self.config.read_bytes())["trainer"]["max_epochs"]
-        except (OSError, yaml.YAMLError, LookupError, TypeError):
-            return None
-        return saved if self.has_checkpoints else None
+    def is_used(self) -> bool:
+        return self.metrics.exists() or self.has_checkpoints
 
     def check_same_run(self, settings: Settings, graph: Graph) -> None:
         """Refuse settings or data that would make the results here a mix of two runs."""
-        if self.metrics.exists() or self.has_checkpoints:
+        if self.is_used:
             self._check_settings(settings)
             self._check_graph(graph)
 
@@ -133,7 +128,7 @@ class RunFolder:
     def check_same_start(self, digest: str | None) -> None:
         """Refuse to resume if the checkpoint that ``init_from`` names has been replaced."""
         recorded = self.read_inputs().get("init_from")
-        if (self.metrics.exists() or self.has_checkpoints) and digest not in (None, recorded):
+        if self.is_used and digest not in (None, recorded):
             raise InputError(
                 f"The run in {self.path} started from another checkpoint than the one that "
                 f"--init_from now names; restore that one, or {ELSEWHERE}."
@@ -161,6 +156,13 @@ class RunFolder:
         self.write_inputs(inputs)
         settings = {key: value for key, value in settings.items() if key != "ckpt_path"}
         write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+
+    def read_max_epochs(self) -> int | None:
+        """None if the config has no limit, or cannot be read."""
+        try:
+            return yaml.safe_load(self.config.read_bytes())["trainer"]["max_epochs"]
+        except (OSError, yaml.YAMLError, LookupError, TypeError):
+            return None
 
     def read_inputs(self) -> dict[str, Any]:
         return _read_json(self.inputs)

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from d2gcn_pl.defaults import has_scarce_labels
-from d2gcn_pl.few_labels import VERY_FEW_LABELS, can_validate, labels_per_class
+from d2gcn_pl.few_labels import can_validate, labels_per_class
 from d2gcn_pl.graph import Graph
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.folder import RunFolder
 
 FEWEST_EPOCHS, FIXED_EPOCHS, MOST_EPOCHS = 150, 500, 2000
+_VERY_FEW_LABELS = 10  # a class
 
 
 def epoch_limit(config: RunConfig, graph: Graph) -> int:
@@ -20,7 +21,7 @@ def epoch_limit(config: RunConfig, graph: Graph) -> int:
     if trainer["max_epochs"] is not None:
         return trainer["max_epochs"]
     is_full_batch = config.data["batch_size"] is None
-    if is_full_batch and _settles_early(config, graph) and not _began_longer(config):
+    if is_full_batch and _settles_early(config, graph) and not _began_otherwise(config):
         return FEWEST_EPOCHS
     validates = trainer["check_val_every_n_epoch"] == 1 and trainer["limit_val_batches"] != 0
     validates = validates and len(graph.splits["val"]) > 0 and can_validate(graph)
@@ -31,17 +32,21 @@ def epoch_limit(config: RunConfig, graph: Graph) -> int:
 
 def _settles_early(config: RunConfig, graph: Graph) -> bool:
     """With very few labels, the consistency loss soon fixes the residual stack's predictions."""
-    model = config.model
-    is_usual = model.network is None and model.stack in (None, "residual")
-    is_usual = is_usual and model.consistency != 0 and model.lr >= type(model).lr
-    has_very_few = not can_validate(graph) and labels_per_class(graph) <= VERY_FEW_LABELS
-    return is_usual and has_very_few and has_scarce_labels(graph)
+    if can_validate(graph) or labels_per_class(graph) > _VERY_FEW_LABELS:
+        return False
+    model = config.model.sized_for(graph)
+    is_usual = model.stack == "residual" and model.consistency != 0 and config.init_from is None
+    is_as_fast = model.optimizer != "sgd" and model.lr >= type(model).lr
+    is_as_fast = is_as_fast and not config.parsed.get("optimizer")
+    return is_usual and is_as_fast and has_scarce_labels(graph)
 
 
-def _began_longer(config: RunConfig) -> bool:
-    """Whether this goes on with a run that was given the fixed number, as all runs once were."""
-    folders = (
-        config.trainer["default_root_dir"],
-        config.ckpt_path and Path(config.ckpt_path).parent.parent,
-    )
-    return any(RunFolder(path).epoch_limit == FIXED_EPOCHS for path in folders if path)
+def _began_otherwise(config: RunConfig) -> bool:
+    """Whether this repeats or goes on with a run that was not given the fewest epochs."""
+    if config.ckpt_path:
+        folder = RunFolder(Path(config.ckpt_path).parent.parent)
+    elif (
+        not (root := config.trainer["default_root_dir"]) or not (folder := RunFolder(root)).is_used
+    ):
+        return False
+    return folder.read_max_epochs() != FEWEST_EPOCHS

@@ -51,8 +51,8 @@ class Task(ABC):
     def prepare(self, graph: Graph) -> Monitor:
         """Before training, check the settings and learn from the labels. Return the monitor."""
         for name in self.refused:
-            value = getattr(self.settings, name)
-            if value and value not in (getattr(ModelSettings, name), "equal"):
+            neutral = "equal" if name == "class_weights" else getattr(ModelSettings, name)
+            if (value := getattr(self.settings, name)) and value != neutral:
                 raise InputError(
                     f"model.{name} is {value}, but it is only for classes, and the task is "
                     f"{self.name}; leave it unset."

@@ -25,6 +25,9 @@ FEW = {"data.split.per_class": 3, "data.split.val": 0}
         (FEW | {"model.stack": "plain"}, 500),
         (FEW | {"model.lr": 0.001}, 500),
         (FEW | {"model.consistency": 0}, 500),
+        (FEW | {"model.bands": 4}, 500),
+        (FEW | {"model.optimizer": "sgd"}, 500),
+        (FEW | {"optimizer": "Adam", "optimizer.lr": 1e-4}, 500),
         (FEW, 150),
     ],
 )
@@ -33,12 +36,16 @@ def test_only_a_run_that_ends_itself_may_go_past_500_epochs(given, epochs):
     assert run.trainer.max_epochs == run.settings["trainer"]["max_epochs"] == epochs
 
 
-def test_a_run_that_began_with_500_epochs_goes_on_with_them(tmp_path):
+@pytest.mark.parametrize(("began", "epochs"), [(None, 150), (500, 500), (160, 500)])
+def test_a_run_on_few_labels_is_never_shortened_when_it_goes_on(tmp_path, began, epochs):
+    def limit(settings):
+        return Run(RunConfig.from_settings(given | settings)).trainer.max_epochs
+
     given = {"data.graph": "synthetic", "trainer.max_steps": 1} | FEW
-    there = given | {"trainer.default_root_dir": tmp_path}
-    Run(RunConfig.from_settings(there | {"trainer.max_epochs": 500})).finish()
-    for settings in (there, given | {"ckpt_path": str(tmp_path / "checkpoints/last.ckpt")}):
-        assert Run(RunConfig.from_settings(settings)).trainer.max_epochs == 500
+    there, last = {"trainer.default_root_dir": tmp_path}, tmp_path / "checkpoints/last.ckpt"
+    Run(RunConfig.from_settings(given | there | {"trainer.max_epochs": began})).finish()
+    assert limit(there) == limit({"ckpt_path": str(last)}) == epochs
+    assert limit({"ckpt_path": str(last.rename(tmp_path / "copy.ckpt"))}) == 500
 
 
 @pytest.mark.parametrize(

@@ -135,8 +135,7 @@ class Job:
     def _claim_folder(self) -> None:
         """Refuse a folder that holds anything but this search."""
         record, path = self.problem.folder / "search.json", self.folder.path
-        is_used = self.folder.metrics.exists() or self.folder.has_checkpoints
-        if self.folder.last.exists() or (is_used and not record.exists()):
+        if self.folder.last.exists() or (self.folder.is_used and not record.exists()):
             raise InputError(f"{path} holds a run that tune did not make; {ELSEWHERE}.")
         with locked(self.problem.folder / ".lock", FOREVER):
             own = json.dumps(self.settings | {"graph": self.graph.fingerprint}, indent=2)
