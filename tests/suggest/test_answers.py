@@ -100,6 +100,9 @@ def test_new_labels_are_trained_on_unless_the_split_holds_them_out(tmp_path, spl
         ("id,label\n030,x\n", "'x' is not the label"),
         ("id,label\n004,x\n004,y\n", "'x' is not the label"),
         ("id,answer\n004,x\n", "has no column label"),
+        ("id,label,Split\n004,x,test\n", "column split.*move that column to nodes.csv"),
+        ("id,label,is_test\n004,x,1\n", "column is_test"),
+        ("id,label\n004,?\n", "have the label '\\?'"),
     ],
 )
 def test_refusals(tmp_path, text, message):

@@ -5,11 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from d2gcn_pl.data.files.ids import positions
-from d2gcn_pl.data.files.labels import MASKS
+from d2gcn_pl.data.files.labels import MASKS, SPLIT_WORDS
 from d2gcn_pl.data.files.numbers import MISSING, Cells
 from d2gcn_pl.data.files.options import flag
 from d2gcn_pl.data.files.table import Table
 from d2gcn_pl.errors import InputError
+
+_PARTS = [word for words in SPLIT_WORDS.values() for word in words]
+_OF_A_SPLIT = {"split", *_PARTS, *(f"is_{w}" for w in _PARTS), *(f"{w}_mask" for w in _PARTS)}
 
 
 def add_answers(
@@ -27,6 +30,11 @@ def add_answers(
         nodes.columns[label] = pa.chunked_array([pa.repeat("", len(nodes))])
     known = cells.text(label, MISSING)
     for table in tables:
+        if marks := sorted(table.columns.keys() & {*_OF_A_SPLIT, split}):
+            raise InputError(
+                f"{table.name} has a column {marks[0]}, but only labels are read from such a file, "
+                f"and its nodes may be trained on; move that column to {nodes.name}."
+            )
         table, places = _filled_rows(table, ids, nodes.name)
         given = table.text("label")
         order = np.full(len(nodes), -1)
@@ -38,6 +46,7 @@ def add_answers(
             table.refuse("label", differ, problem)
         nodes.columns[label] = pc.coalesce(typed, nodes.text(label))
         _train_on(cells, order >= 0, split)
+        cells.label_files.append(table.name)
         notes.append(f"Took {len(table):,} labels from {table.name}.")
     return label
 

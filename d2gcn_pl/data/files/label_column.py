@@ -44,7 +44,8 @@ class LabelColumn:
 
     @property
     def where(self) -> str:
-        return f"{self.cells.table.name}, column {self.name}"
+        files = " with ".join([self.cells.table.name, *self.cells.label_files])
+        return f"{files}, column {self.name}"
 
     @cached_property
     def as_written(self) -> list[str]:

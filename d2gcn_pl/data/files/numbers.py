@@ -1,7 +1,7 @@
 """Parsing numbers and dates in a table's cells. Ambiguous values are refused."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,7 @@ class Cells:
 
     table: Table
     options: FileOptions
+    label_files: list[str] = field(default_factory=list)  # that have added to its labels
 
     def text(self, name: str, missing: list[str] | None = None) -> pa.ChunkedArray:
         """A column as text, null where it is missing."""
