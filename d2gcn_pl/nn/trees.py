@@ -40,9 +40,10 @@ class Trees(DirectNetwork):
         columns: ``[rounds, out_channels, SPLITS]``, the column that each split reads.
         cuts: likewise, the highest of that column's :meth:`levels` that goes to the first child.
         leaves: ``[rounds, out_channels, SPLITS + 1]``, what each leaf adds to its output.
+        ran_out_of_time: whether a deadline ended their growth in this process.
     """
 
-    is_differentiable = False
+    is_differentiable = ran_out_of_time = False
     projection: Tensor | None
     units: Tensor
     columns: Tensor

@@ -10,7 +10,7 @@ from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.runs.fit import Run
 from d2gcn_pl.settings import ModelSettings
 
-OF_THE_TASK = "loss", "label_smoothing", "class_weights", "monitor", "calibrate"
+OF_THE_TASK = "loss", "label_smoothing", "class_weights", "monitor", "calibrate", "out_channels"
 
 
 class CombinedRun(Run):

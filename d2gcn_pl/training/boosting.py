@@ -91,6 +91,7 @@ def grow(
             break
         best, lowest, rounds = trees.state_dict(), loss, 2 * rounds
         if time.monotonic() + 2 * (time.monotonic() - start) > deadline:
+            trees.ran_out_of_time = rounds <= MOST_ROUNDS
             break
     return boosters
 

@@ -5,17 +5,23 @@ import signal
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
+import networkx as nx
+import numpy as np
 import optuna
+import pandas as pd
 import pytest
 import torch
 
 import d2gcn_pl
 from d2gcn_pl.cli.main import main
 from d2gcn_pl.data.store import write_store
+from d2gcn_pl.runs.folder import RunFolder
 from d2gcn_pl.search.tuning import trial
 from d2gcn_pl.search.tuning.journal import Entry, Journal
 from d2gcn_pl.search.tuning.recipes import RIVALS
+from d2gcn_pl.search.tuning.schedule import Budget
 from tests.cli.conftest import cli, metrics  # noqa: F401
 from tests.cli.jobs import Job, wait_until
 from tests.cli.sweep.conftest import forked  # noqa: F401
@@ -63,7 +69,8 @@ def tuned(command, tmp_path_factory):
 
 def test_the_rivals_race_and_only_the_winner_is_tested(tuned):
     names = [each.recipe.name for each in entries(tuned)]
-    assert names == ["fit", *(each.name for each in RIVALS), "fit, without negatives"]
+    assert names[:-1] == ["fit", *(each.name for each in RIVALS), "fit, without negatives"]
+    assert names[-1].endswith(", without edges")
     assert not any("test/" in file.read_text() for file in tuned.glob("trials/*/metrics.json"))
     assert metrics(tuned)["test/acc"] > 0.85
 
@@ -91,9 +98,9 @@ def test_a_search_goes_on_where_it_stopped(command, tuned, cli, tmp_path):  # no
     journal = Journal(run / "trials")  # and a trial whose process has died
     lost = journal.study.ask()
     journal.write(lost, Entry(lost.number, entries(run)[0].recipe, 1, "repeat"))
-    assert "Best of 9 trials" in cli(*command, "--trials=9", f"--trainer.default_root_dir={run}")
-    assert entries(run)[:7] == entries(tuned)
-    assert [each.status for each in entries(run)[7:]] == ["failed", "finished"]
+    assert "Best of 10 trials" in cli(*command, "--trials=10", f"--trainer.default_root_dir={run}")
+    assert entries(run)[:8] == entries(tuned)
+    assert [each.status for each in entries(run)[8:]] == ["failed", "finished"]
 
 
 @pytest.mark.parametrize(
@@ -104,6 +111,8 @@ def test_a_search_goes_on_where_it_stopped(command, tuned, cli, tmp_path):  # no
         ("--data.task=embeddings", "use fit for embeddings"),
         ("--model.network=torch_geometric.nn.GCN", "cannot follow model.network"),
         ("--trainer.max_time=00:00:01:00", "--minutes"),
+        ("--trainer.min_epochs=600", "cannot follow trainer.min_epochs"),
+        ("--trainer.limit_val_batches=0", "cannot follow trainer.limit_val_batches"),
         ("--model.monitor=r2", "model.monitor is r2"),
         ("--model.class_weights=balanced", "another model.class_weights"),
         ("--data.normalize_features=true", "holds a search with another"),
@@ -148,6 +157,33 @@ def test_if_trees_win_the_user_gets_the_trees(tmp_path):
         d2gcn_pl.tune(graph, settings, minutes=600, workers=1, trials=7).metrics["test/acc"] > 0.8
     )
     assert d2gcn_pl.load(tmp_path).settings.stack == "trees"
+    assert "The edges helped" not in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_features_that_are_made_from_the_edges_count_as_theirs(tmp_path):
+    communities = nx.planted_partition_graph(3, 100, 0.15, 0.005, seed=0)
+    nodes = pd.DataFrame({"id": range(300), "label": np.repeat(["a", "b", "c"], 100)})
+    settings = QUIET | {"trainer.max_epochs": 10, "trainer.default_root_dir": tmp_path}
+    graph, settings["model.out_channels"] = (nodes, nx.to_pandas_edgelist(communities)), 4
+    d2gcn_pl.tune(graph, settings, minutes=600, workers=1, trials=7)
+    assert entries(tmp_path)[-1].score == pytest.approx(1 / 3)
+    assert "The edges helped" in (tmp_path / "report.html").read_text()
+
+
+def test_a_free_worker_waits_for_what_the_running_trials_lead_to(tmp_path, monkeypatch):
+    steps, journal = iter([None, None, "the next"]), Journal(tmp_path)
+    running, problem = journal.study.ask(), SimpleNamespace(folder=tmp_path)
+    journal.write(running, Entry(0, RIVALS[0], 0, "rival"))
+    monkeypatch.setattr(trial, "next_step", lambda *_: next(steps, None))
+    monkeypatch.setattr(trial, "_SECONDS_BETWEEN_LOOKS", 0)
+    with (
+        RunFolder(journal.folder_of(0)).locked(),
+        trial._turn(problem, Budget(1, 1, 1), np.inf) as (_, step),
+    ):
+        assert step == "the next"
+    with trial._turn(problem, Budget(1, 1, 1), np.inf) as (_, step):  # its process has ended
+        assert step is None
 
 
 @pytest.mark.slow
@@ -166,10 +202,10 @@ def test_the_rivals_still_race_when_time_is_short(command, cli, tmp_path):  # no
     endless = "--trainer.max_epochs=1000000", "--model.patience=null"
     cli(*command, *endless, "--minutes=0.001", "--trainer.default_root_dir=run")
     first, *others = entries(tmp_path / "run")
-    assert 0 < others[-1].steps <= first.steps
+    assert 0 < others[-2].steps <= first.steps
     assert (first.status, [each.role for each in others]) == (
         "out of time",
-        [*["rival"] * 5, "control"],
+        [*["rival"] * 5, "control", "control"],
     )
 
 

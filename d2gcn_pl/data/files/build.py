@@ -60,7 +60,7 @@ def build_graph(parts: Parts, options: FileOptions, reading: Reading) -> Graph:
     label, split_name, names = find_roles(cells, tables, schema, bool(parts.answers), notes)
     if parts.answers:
         label = add_answers(cells, ids, parts.answers, label, split_name, notes)
-    cells = Cells(nodes, replace(options, label_column=label or NO_LABEL))
+    cells = replace(cells, options=replace(options, label_column=label or NO_LABEL))
     labels = read_labels(cells, label, split_name, parts.num_splits, reading, notes)
     links = read_links(listed, cells, id_name, label, labels, reading, notes)
     del listed

@@ -256,12 +256,15 @@ def _check_settings(config: RunConfig) -> None:
         "ckpt_path": config.ckpt_path,
         "init_from": config.init_from,
         "trainer.max_time": config.trainer["max_time"],
+        "trainer.min_epochs": config.trainer["min_epochs"],
+        "trainer.min_steps": config.trainer["min_steps"],
+        "trainer.limit_val_batches": config.trainer["limit_val_batches"] == 0,
         "trainer.fast_dev_run": config.trainer["fast_dev_run"],
         "trainer.enable_checkpointing": config.trainer["enable_checkpointing"] is False,
         "trainer.num_nodes": config.trainer["num_nodes"] != 1,
     } | dict.fromkeys(objects, True)
     if name := next((name for name, is_given in refused.items() if is_given), None):
         raise InputError(
-            f"tune cannot follow {name}: it trains its own networks from scratch, each on one "
-            "device and within --minutes. Leave that out, or use fit."
+            f"tune cannot follow {name}: it trains and validates its own networks from scratch, "
+            "each on one device and within --minutes. Leave that out, or use fit."
         )

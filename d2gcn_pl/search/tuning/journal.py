@@ -28,6 +28,7 @@ class Entry:
         recipe: what it trains.
         seed: of its run.
         role: why it was run.
+        allowed: the seconds that it was given.
         status: how it ended.
         score: its validation metric, with the sign that makes higher better.
         loss: its validation loss.
@@ -43,6 +44,7 @@ class Entry:
     recipe: Recipe
     seed: int
     role: Role
+    allowed: float = 0.0
     status: Status = "running"
     score: float = 0.0
     loss: float = 0.0
@@ -103,12 +105,15 @@ class Journal:
 
 
 def ranked(entries: Iterable[Entry]) -> list[list[Entry]]:
-    """The trials that left a model, by recipe. The best mean is first, and the loss breaks ties."""
-    groups = defaultdict(list)
+    """The trials that left a model, by recipe. The best mean is first, and the loss breaks ties.
+
+    A trial that was run again, with more time, counts as its last run.
+    """
+    groups: dict[str, dict[int, Entry]] = defaultdict(dict)
     for entry in entries:
         if entry.has_model:
-            groups[entry.recipe.name].append(entry)
+            groups[entry.recipe.name][entry.seed] = entry
     return sorted(
-        groups.values(),
+        (list(by_seed.values()) for by_seed in groups.values()),
         key=lambda runs: (-fmean(run.score for run in runs), fmean(run.loss for run in runs)),
     )

@@ -8,7 +8,7 @@ import yaml
 
 from d2gcn_pl.errors import InputError
 from d2gcn_pl.graph import Graph
-from d2gcn_pl.nn import is_direct
+from d2gcn_pl.nn import STACKS, is_direct
 from d2gcn_pl.runs.config import RunConfig
 from d2gcn_pl.search.combine import OF_THE_TASK
 from d2gcn_pl.search.tuning.recipes import DEFAULT, Recipe, starting_recipes
@@ -54,6 +54,7 @@ class Problem:
             )
         parsed, usual = config.parsed.model.as_dict(), vars(ModelSettings())
         usual |= {"num_layers": None, "dropout": None}
+        parsed["consistency"] = config.model.consistency  # as an older config is migrated
         given = {
             f.name: parsed[f.name] for f in fields(ModelSettings) if parsed[f.name] != usual[f.name]
         }
@@ -95,19 +96,21 @@ class Problem:
             data |= {"negatives": None, "per_layer": False}
         if trainer["max_epochs"] is None:
             trainer["max_epochs"] = recipe.max_epochs
-        if data["batch_size"] is not None and "stack" in model and not is_direct(model["stack"]):
-            model["num_layers"] = self._sampled_layers(model.get("num_layers"))
+        stack, is_default = model.get("stack") or "residual", recipe.name.split(",")[0] == DEFAULT
+        if data["batch_size"] is not None and not is_default and not is_direct(stack):
+            usual = STACKS[stack].default_layers
+            model["num_layers"] = self._sampled_layers(model.get("num_layers", usual))
         own = {"model": model, "data": data, "trainer": trainer, "seed_everything": seed}
         quiet = {"trainer.logger": False, "trainer.enable_progress_bar": False}
         text = yaml.safe_dump(self.settings | own)
         return RunConfig.from_settings({"config": text} | quiet | further)
 
-    def _sampled_layers(self, wanted: int | None) -> int | None:
+    def _sampled_layers(self, wanted: int) -> int:
         """As many as the fan-outs list, or else no more than a batch or the user's model spans."""
         for name in ("num_neighbors", "num_negatives"):
             if isinstance(fanouts := self.settings["data"][name], list):
                 return len(fanouts)
-        return wanted and min(wanted, self.default.model.get("num_layers", _MINI_BATCH_LAYERS))
+        return min(wanted, self.default.model.get("num_layers", _MINI_BATCH_LAYERS))
 
 
 def prepared_task(model: ModelSettings, graph: Graph) -> tuple[Task, str]:

@@ -1,6 +1,6 @@
 """What ``tune`` tries: its rivals, recipes that are known to win somewhere, and variations."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from typing import Any, Self
 
@@ -22,26 +22,33 @@ class Recipe:
         model: the settings of ``model`` that it changes.
         negatives: whether it uses the run's sampler.
         max_epochs: in place of the trainer's default.
+        edges: whether it is trained and scored with the graph's edges.
     """
 
     name: str
     model: dict[str, Any] = field(default_factory=dict)
     negatives: bool = True
     max_epochs: int | None = None
+    edges: bool = True
 
     def control(self) -> Self:
         """The same recipe without negatives, and so without a loss that needs them."""
         model = {key: value for key, value in self.model.items() if key != "contrast"}
         return type(self)(f"{self.name}, without negatives", model, False, self.max_epochs)
 
+    def without_edges(self) -> Self:
+        """That control, with no edges either."""
+        control = self.control()
+        model = {key: value for key, value in control.model.items() if key != "num_relations"}
+        return replace(control, name=f"{self.name}, without edges", model=model, edges=False)
+
 
 DEFAULT = "fit"  # the name of what fit would train
-FEATURES_ALONE = Recipe("features alone", {"stack": "mlp"}, negatives=False)
 RIVALS = (
     Recipe("majority", {"stack": "majority"}, negatives=False),
     Recipe("label propagation", {"stack": "label_propagation"}, negatives=False),
     Recipe("gradient-boosted trees", {"stack": "trees"}, negatives=False),
-    FEATURES_ALONE,
+    Recipe("features alone", {"stack": "mlp"}, negatives=False),
     Recipe("GraphSAGE", {"stack": "sage"}, negatives=False),
 )
 

@@ -20,25 +20,24 @@ _NOT_SCORES = "mad", "effective_rank"
 
 def findings(result: Result) -> dict[str, str]:
     """What the edges and the negatives added on the validation nodes, as a sentence each."""
-    found = dict.fromkeys(["edges", "negatives"], "")
-    if effect := result.edges:
-        found["edges"] = _sentence("edges", effect, result, "the winner against the features alone")
-    if effect := result.negatives:
-        seeds = f"{len(effect.trials)} seed{'s' * (len(effect.trials) > 1)}"
-        compared = f"{effect.trials[0].recipe.name!r} with and without them, over {seeds}"
-        found["negatives"] = _sentence("negatives", effect, result, compared)
-    return {key: text or f"What the {key} add was not measured." for key, text in found.items()}
+    effects = {"edges": result.edges, "negatives": result.negatives}
+    return {subject: _sentence(subject, effect, result) for subject, effect in effects.items()}
 
 
-def _sentence(subject: str, effect: Effect, result: Result, compared: str) -> str:
-    (value, error), problem = effect.difference, result.problem
+def _sentence(subject: str, effect: Effect | None, result: Result) -> str:
+    if effect is None:
+        return f"What the {subject} add was not measured."
+    (value, error), problem, seeds = effect.difference, result.problem, len(effect.trials)
     verdict = "made no clear difference"
-    if abs(value) > _Z * error:
+    if any(each.status == "out of time" for each in effect.controls):
+        verdict = "cannot be judged, as time ran out for the control"
+    elif abs(value) > _Z * error:
         verdict = "helped" if problem.sign * value > 0 else "hurt"
-    is_cut = any(each.status == "out of time" for each in effect.trials + effect.controls)
+    is_cut = any(each.status == "out of time" for each in effect.trials)
     return (
         f"The {subject} {verdict}: val/{problem.monitor} {value:+.4f} ± {_Z * error:.4f}, for "
-        f"{compared}.{' Time ran out for some of these trials.' * is_cut}"
+        f"{effect.trials[0].recipe.name!r} with and without them, over {seeds} "
+        f"seed{'s' * (seeds > 1)}.{' That recipe was not trained to its end.' * is_cut}"
     )
 
 
@@ -80,7 +79,7 @@ def _row(runs: list[Entry], result: Result) -> dict[str, Any]:
     return {
         "name": first.recipe.name,
         "is_rival": first.role in ("rival", "control"),
-        "settings": {"stack": first.resolved["stack"]} | first.recipe.model,
+        "settings": {name: first.resolved[name] for name in ("stack", *first.recipe.model)},
         "mean": fmean(scores),
         "deviation": stdev(scores) if len(runs) > 1 else None,
         "loss": fmean(each.loss for each in runs),

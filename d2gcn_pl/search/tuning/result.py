@@ -1,6 +1,7 @@
 """Ending a search: choosing on validation data, and then testing the winner once."""
 
 import io
+from collections.abc import Callable
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +19,8 @@ from d2gcn_pl.runs.folder import RunFolder
 from d2gcn_pl.search.combine import CombinedRun
 from d2gcn_pl.search.tuning.journal import Entry, Journal, ranked
 from d2gcn_pl.search.tuning.problem import Problem, prepared_task
-from d2gcn_pl.search.tuning.recipes import FEATURES_ALONE, Recipe
-from d2gcn_pl.search.tuning.selection import choose, summed
+from d2gcn_pl.search.tuning.recipes import Recipe
+from d2gcn_pl.search.tuning.selection import choose
 from d2gcn_pl.search.tuning.trial import OUTPUTS
 from d2gcn_pl.search.tuning.validation import Difference, Validation
 
@@ -30,7 +31,7 @@ class Effect:
 
     Attributes:
         difference: the metric with it, less the metric without.
-        trials: the trials with it, or none if that side is the winner.
+        trials: the trials with it.
         controls: those without.
     """
 
@@ -47,8 +48,8 @@ class Result:
         problem: what was searched.
         entries: every trial.
         winners: the trials that the model is made of, with the factor on each one's outputs.
-        edges: the winner against the features alone.
-        negatives: the best recipe that has a control, against that control.
+        edges: the best recipe that has a control without edges, against that control.
+        negatives: likewise.
         run: the run that holds the model.
         metrics: that run's.
         tested: what the model predicted for the test nodes, if there are any.
@@ -73,28 +74,25 @@ def conclude(problem: Problem, config: RunConfig, graph: Graph, further: dict[st
     """Choose the winner, and write it as a run with the ``further`` settings."""
     (journal := Journal(problem.folder)).bury()
     entries = journal.entries()
-    trained = {each.number: each for each in entries if each.has_model}
-    if all(each.role == "rival" for each in trained.values()):
+    groups = {runs[0].recipe.name: runs for runs in ranked(entries)}
+    trained = dict(sorted((each.number, each) for runs in groups.values() for each in runs))
+    if all(each.role == "rival" or not each.recipe.edges for each in trained.values()):
         problems = [each.problem for each in entries if each.problem] or ["It was interrupted."]
         raise InputError(f"No network could be trained. {problems[0]}")
     outputs = {n: torch.from_numpy(np.load(journal.folder_of(n) / OUTPUTS)) for n in trained}
     task, monitor = prepared_task(config.model, graph)
     validation = Validation(task, graph.y[graph.splits["val"]], monitor)
 
-    allowed = dict(outputs)
-    if problem.settings["model"].get("label_inputs") is False:
-        allowed = {
-            n: outputs[n] for n, e in trained.items() if e.resolved["stack"] != "label_propagation"
-        }
+    barred = "label_propagation" if problem.settings["model"].get("label_inputs") is False else ""
+    allowed = {
+        n: outputs[n]
+        for n, e in trained.items()
+        if e.recipe.edges and e.resolved["stack"] != barred
+    }
     names = problem.default.name, problem.default.control().name
     usual = [number for number in allowed if trained[number].recipe.name in names]
     weights = choose(allowed, validation, usual, [n for n in allowed if trained[n].role == "rival"])
     winners = [(trained[number], weight) for number, weight in weights.items()]
-
-    groups, edges = {runs[0].recipe.name: runs for runs in ranked(entries)}, None
-    if alone := groups.get(FEATURES_ALONE.name):
-        pairs = [(summed(outputs, weights), outputs[each.number]) for each in alone]
-        edges = Effect(validation.difference(pairs), [], alone)
 
     first, uses_negatives = winners[0][0], any(each.recipe.negatives for each, _ in winners)
     recipe = first.recipe if len(winners) == 1 else Recipe("ensemble", negatives=uses_negatives)
@@ -103,16 +101,21 @@ def conclude(problem: Problem, config: RunConfig, graph: Graph, further: dict[st
     run.trainer.callbacks.append(kept := _KeepPredictions())  # type: ignore[attr-defined]
     with redirect_stderr(io.StringIO()):  # the graph's notes have been shown once
         metrics = run.finish()
-    negatives = _effect_of_negatives(groups, outputs, validation)
+    edges = _effect(Recipe.without_edges, groups, outputs, validation)
+    negatives = _effect(Recipe.control, groups, outputs, validation)
     return Result(problem, entries, winners, edges, negatives, run, metrics, kept.found)
 
 
-def _effect_of_negatives(
-    groups: dict[str, list[Entry]], outputs: dict[int, Tensor], validation: Validation
+def _effect(
+    control_of: Callable[[Recipe], Recipe],
+    groups: dict[str, list[Entry]],
+    outputs: dict[int, Tensor],
+    validation: Validation,
 ) -> Effect | None:
     for runs in groups.values():
-        controls = {each.seed: each for each in groups.get(runs[0].recipe.control().name, [])}
-        if paired := [each for each in runs if each.seed in controls]:
+        controls = {each.seed: each for each in groups.get(control_of(runs[0].recipe).name, [])}
+        # A control that came before its trial belongs to an earlier, shorter run of it.
+        if paired := [e for e in runs if e.seed in controls and controls[e.seed].number > e.number]:
             without = [controls[each.seed] for each in paired]
             pairs = [(outputs[each.number], outputs[controls[each.seed].number]) for each in paired]
             return Effect(validation.difference(pairs), paired, without)

@@ -2,11 +2,12 @@
 
 The default and the rivals always run. Then the search explores: the starting recipes, and
 variations of the best. Its last third confirms: it trains the leaders without negatives and with
-other seeds, which measures what the negatives add and gives the ensemble its members.
+other seeds, and the best without edges. That measures what each adds, and gives the ensemble its
+members.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from d2gcn_pl.nn import is_direct
 from d2gcn_pl.search.tuning.journal import Entry, Role, ranked
@@ -44,7 +45,7 @@ class Step:
 
     Attributes:
         base: the trial that a variation is drawn around.
-        max_steps: for the control of a trial that ran out of time, as many as that took.
+        of: the trial that this is the control of.
     """
 
     recipe: Recipe
@@ -52,14 +53,25 @@ class Step:
     role: Role
     seconds: float
     base: Entry | None = None
-    max_steps: int | None = None
+    of: Entry | None = None
+
+    @property
+    def max_steps(self) -> int | None:
+        """The control of a trial that ran out of time takes as many steps as that did."""
+        return self.of.steps if self.of and self.of.status == "out of time" else None
+
+    def is_answered_by(self, entry: Entry) -> bool:
+        """Whether a trial is a run of this, and not one that a longer search should repeat."""
+        is_cut = entry.status == "out of time" and 2 * entry.allowed < self.seconds
+        is_stale = self.of is not None and entry.number < self.of.number
+        is_same = (entry.recipe.name, entry.seed) == (self.recipe.name, self.seed)
+        return is_same and entry.status != "interrupted" and not is_cut and not is_stale
 
 
 def next_step(problem: Problem, entries: list[Entry], budget: Budget) -> Step | None:
     """The trial to start now, if any is worth its time."""
     for step in _steps(problem, entries, budget):
-        same = [e for e in entries if (e.recipe.name, e.seed) == (step.recipe.name, step.seed)]
-        statuses = [each.status for each in same if each.status != "interrupted"]
+        statuses = [each.status for each in entries if step.is_answered_by(each)]
         if step.base or (set(statuses) <= {"failed"} and len(statuses) < _ATTEMPTS):
             return step
     return None
@@ -68,7 +80,7 @@ def next_step(problem: Problem, entries: list[Entry], budget: Budget) -> Step | 
 def _steps(problem: Problem, entries: list[Entry], budget: Budget) -> Iterator[Step]:
     """Every trial that is wanted now, the most urgent first, whether or not it has been run."""
     seed, left = problem.seed, max(budget.left, _SHORTEST)
-    longest = min(_LONGEST_TRIAL * budget.seconds, left / 2)  # which leaves time for its control
+    longest = min(_LONGEST_TRIAL * budget.seconds, left / 3)  # which leaves time for its controls
     yield Step(problem.default, seed, "default", max(0.4 * left, _SHORTEST))
     for rival in RIVALS:
         share = min(_RIVALS_SHARE * budget.workers * budget.seconds, left / 4)
@@ -86,14 +98,25 @@ def _steps(problem: Problem, entries: list[Entry], budget: Budget) -> Iterator[S
             base = bases[-1 if varied % 3 == 2 else 0]
             yield Step(base.recipe, seed, "variation", longest, base)
 
-    has_control = any(each.role == "control" and each.has_model for each in entries)
-    is_open = budget.trials is None or held < budget.trials
-    if (best := next((runs[0] for runs in leaders if runs[0].recipe.negatives), None)) and (
-        not has_control or best.seconds <= budget.left
+    firsts = [runs[0] for runs in leaders if runs[0].resolved["stack"] not in _ALWAYS_THE_SAME]
+    has_control = any(e.role == "control" and e.recipe.edges and e.has_model for e in entries)
+    if (best := next((each for each in firsts if each.recipe.negatives), None)) and (
+        best.seconds <= budget.left or not has_control
     ):
         yield _control(best, left)
-    if is_open:
+    if firsts:
+        yield _without_edges(firsts, entries, left)
+    if budget.trials is None or held < budget.trials:
         yield from _confirming(leaders, budget.left)
+
+
+def _without_edges(firsts: list[Entry], entries: list[Entry], left: float) -> Step:
+    """One such control is enough, so it stays with its recipe even if another takes the lead."""
+    begun = {each.recipe.name for each in entries if not each.recipe.edges}
+    of = next((each for each in firsts if each.recipe.without_edges().name in begun), firsts[0])
+    recipe = of.recipe.without_edges()  # whose stack would otherwise be chosen anew
+    recipe = replace(recipe, model=recipe.model | {"stack": of.resolved["stack"]})
+    return Step(recipe, of.seed, "control", left, of=of)
 
 
 def _confirming(leaders: list[list[Entry]], left: float) -> Iterator[Step]:
@@ -111,5 +134,4 @@ def _confirming(leaders: list[list[Entry]], left: float) -> Iterator[Step]:
 
 
 def _control(entry: Entry, left: float) -> Step:
-    steps = entry.steps if entry.status == "out of time" else None
-    return Step(entry.recipe.control(), entry.seed, "control", left, max_steps=steps)
+    return Step(entry.recipe.control(), entry.seed, "control", left, of=entry)

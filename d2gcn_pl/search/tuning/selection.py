@@ -4,7 +4,7 @@ This is the greedy selection of Caruana et al. (2004). It goes by the loss, whic
 than an accuracy, and it is averaged over resamples of the validation nodes.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor
@@ -59,21 +59,7 @@ def choose(
     scaled = torch.stack([scales[number] * outputs[number][rows] for number in pool])
     single = torch.stack([alone[number] for number in pool])
 
-    weights, gain = torch.zeros(len(pool)), 0.0
-    for _ in range(_BAGS):
-        counts = (
-            torch.randint(len(rows), rows.shape, generator=generator)
-            .bincount(minlength=len(rows))
-            .float()
-        )
-        picks = [int((single @ counts).argmin())]
-        for size in range(2, _ROUNDS + 1):
-            picks.append(int((losses((scaled[picks].sum(0) + scaled) / size) @ counts).argmin()))
-        weights += torch.tensor(picks).bincount(minlength=len(pool)) / (_BAGS * _ROUNDS)
-        gain += float(
-            (single[picks[0]] - losses(scaled[picks].mean(0, keepdim=True))[0])[counts == 0].sum()
-        )
-
+    weights, gain = _bagged(scaled, single, losses, generator)
     kept = [
         at
         for at in weights.argsort(descending=True, stable=True)[:MOST_MEMBERS].tolist()
@@ -87,6 +73,29 @@ def choose(
     chosen = ensemble if gain > 0 and len(ensemble) > 1 else {pool[0]: 1.0}
     gap = validation.difference([(outputs[best], summed(outputs, chosen))])
     return {best: 1.0} if validation.sign * gap.value > 2 * gap.error else chosen
+
+
+def _bagged(
+    outputs: Tensor, single: Tensor, losses: Callable[[Tensor], Tensor], generator: torch.Generator
+) -> tuple[Tensor, float]:
+    """Each model's mean share of the greedy picks, and their gain on the nodes left out.
+
+    That gain is over the best single model. ``single`` holds each model's loss on each node.
+    """
+    models, nodes = single.shape
+    weights, gain = torch.zeros(models), 0.0
+    for _ in range(_BAGS):
+        counts = (
+            torch.randint(nodes, [nodes], generator=generator).bincount(minlength=nodes).float()
+        )
+        picks = [int((single @ counts).argmin())]
+        for size in range(2, _ROUNDS + 1):
+            picks.append(int((losses((outputs[picks].sum(0) + outputs) / size) @ counts).argmin()))
+        weights += torch.tensor(picks).bincount(minlength=models) / (_BAGS * _ROUNDS)
+        gain += float(
+            (single[picks[0]] - losses(outputs[picks].mean(0, keepdim=True))[0])[counts == 0].sum()
+        )
+    return weights, gain
 
 
 def summed(outputs: Mapping[int, Tensor], weights: Mapping[int, float]) -> Tensor:

@@ -3,7 +3,8 @@
 import io
 import time
 import traceback
-from contextlib import ExitStack, redirect_stderr
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -16,9 +17,11 @@ from torch import Tensor
 from d2gcn_kernels import derive_seed
 from d2gcn_pl.atomic import replacing, write_text
 from d2gcn_pl.errors import InputError
+from d2gcn_pl.nn.trees import Trees
 from d2gcn_pl.runs.fit import Run
 from d2gcn_pl.runs.folder import RunFolder
 from d2gcn_pl.runs.locks import FOREVER, locked
+from d2gcn_pl.search.tuning.edgeless import without_edges
 from d2gcn_pl.search.tuning.journal import Entry, Journal
 from d2gcn_pl.search.tuning.problem import Problem
 from d2gcn_pl.search.tuning.recipes import vary
@@ -27,12 +30,13 @@ from d2gcn_pl.training.checkpoints import Stopped
 
 OUTPUTS = "validation.npy"
 _FIRST_RUNG = 80  # steps; a trial may be pruned then, and whenever its steps have doubled
+_SECONDS_BETWEEN_LOOKS = 0.5
 _CURVE_POINTS = 100
 _FINISHING_PASSES = 8  # in epochs: what it takes to calibrate and score an ensemble
 
 
 def run_next(problem: Problem, budget: Budget, deadline: float, devices: Any) -> Entry | None:
-    """Take the search's next trial and run it, if there is one.
+    """Run the search's next trial, if there is one or the running trials lead to one.
 
     Args:
         problem: the search.
@@ -41,20 +45,16 @@ def run_next(problem: Problem, budget: Budget, deadline: float, devices: Any) ->
         devices: the value of ``trainer.devices``.
     """
     with ExitStack() as held:
-        with locked(problem.folder / ".lock", FOREVER):
-            (journal := Journal(problem.folder)).bury()
-            entries = journal.entries()
-            epoch = max((e.seconds / e.epochs for e in entries if e.epochs > 9), default=0)
-            left = deadline - time.monotonic() - _FINISHING_PASSES * epoch
-            if (step := next_step(problem, entries, replace(budget, left=left))) is None:
+        with _turn(problem, budget, deadline) as (journal, step):
+            if step is None:
                 return None
-            journal.study.sampler = optuna.samplers.TPESampler(
-                seed=derive_seed(problem.seed, "tune", len(entries)) % 2**32, multivariate=False
-            )
+            seed = derive_seed(problem.seed, "tune", len(journal.entries())) % 2**32
+            journal.study.sampler = optuna.samplers.TPESampler(seed=seed, multivariate=False)
             trial = journal.study.ask()
             held.enter_context(RunFolder(journal.folder_of(trial.number)).locked())
             recipe = vary(trial, step.recipe, step.base.resolved) if step.base else step.recipe
-            journal.write(trial, entry := Entry(trial.number, recipe, step.seed, step.role))
+            entry = Entry(trial.number, recipe, step.seed, step.role, step.seconds)
+            journal.write(trial, entry)
         start, entry.status = time.monotonic(), "interrupted"
         try:
             with redirect_stderr(io.StringIO()):  # the graph's notes have been shown once
@@ -68,6 +68,25 @@ def run_next(problem: Problem, budget: Budget, deadline: float, devices: Any) ->
             entry.seconds = time.monotonic() - start
             journal.write(trial, entry)
     return entry
+
+
+@contextmanager
+def _turn(
+    problem: Problem, budget: Budget, deadline: float
+) -> Iterator[tuple[Journal, Step | None]]:
+    """Wait until a trial is wanted or none will be, and hold the search's lock for the block."""
+    journal = None
+    while True:
+        with locked(problem.folder / ".lock", FOREVER):
+            (journal := journal or Journal(problem.folder)).bury()
+            entries = journal.entries()
+            epoch = max((e.seconds / e.epochs for e in entries if e.epochs > 9), default=0)
+            left = deadline - time.monotonic() - _FINISHING_PASSES * epoch
+            step = next_step(problem, entries, replace(budget, left=left))
+            if step or left <= 0 or all(each.status != "running" for each in entries):
+                yield journal, step
+                return
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
 def _train(
@@ -91,6 +110,8 @@ def _train(
     run = Run(problem.config_of(entry.recipe, entry.seed, further))
     if run.fingerprint != problem.fingerprint:
         raise InputError("The graph has changed since the search started; restore it.")
+    if not entry.recipe.edges:
+        run.data.graph = without_edges(run.data.graph)
     run.trainer.callbacks.append(watch)  # type: ignore[attr-defined]
     metrics = run.finish(has_lock=True)
     run.module.best.weights = None  # which are the module's own by now
@@ -100,7 +121,8 @@ def _train(
     entry.score, entry.loss = problem.sign * metrics[f"val/{problem.monitor}"], metrics["val/loss"]
     entry.epochs, entry.resolved = int(metrics["epochs"]), run.module.state.resolved or {}
     entry.curve = watch.curve[:: len(watch.curve) // _CURVE_POINTS + 1]
-    entry.status, entry.steps = watch.status, run.trainer.global_step
+    is_cut = isinstance(network := run.module.model, Trees) and network.ran_out_of_time
+    entry.status, entry.steps = "out of time" if is_cut else watch.status, run.trainer.global_step
 
 
 class _Watch(Callback):
