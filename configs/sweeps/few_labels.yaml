@@ -1,22 +1,18 @@
-# With few labels: the defaults, the same with uniform negatives, and the same without negatives,
-# which still has the consistency loss. Every other label is a test label, so the last epoch is used.
-# Run it in a folder that has the files of LastFM Asia in lastfm_asia/.
+# With few labels: the defaults, the same with uniform negatives, and two models without negatives.
+# All have the consistency loss. Every other label is a test label, so the last epoch is used.
 settings:
   config: ../quiet.yaml
-  model.stack: residual  # which is the automatic choice in every cell
-  trainer.max_epochs: 150
+  trainer.max_epochs: 150  # the default up to 10 labels a class
   data.split.val: 0
 grid:
   graph:
     Cora: {data.graph: Cora}
     CiteSeer: {data.graph: CiteSeer}
-    PubMed: {data.graph: PubMed}
-    Photo: {data.graph: Photo}
-    CS: {data.graph: CS}
-    lastfm_asia: {data.graph: lastfm_asia}
-  data.split.seed: [2000, 2001, 2002, 2003, 2004, 2005, 2006, 2007, 2008, 2009]  # tuning used others
+  data.split.seed: [2000, 2001, 2002, 2003, 2004, 2005, 2006, 2007, 2008, 2009]  # new to tuning
   negatives:
     none: {data.negatives: null}
+    none, decoupled: {data.negatives: null, model.stack: decoupled, model.num_layers: 10,
+                      model.alpha: 0.1, model.dropout: 0.5}
     uniform: {data.negatives: UniformSampler}
     DPP: {}
   data.split.per_class: [1, 3, 5, 20]
