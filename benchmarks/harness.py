@@ -2,12 +2,13 @@
 
 import ctypes
 import gc
+import math
 import multiprocessing
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,7 @@ import torch
 from d2gcn_pl.data.sources import Source, load_graph
 from d2gcn_pl.data.synthetic import SyntheticOptions
 from d2gcn_pl.graph import Graph
+from d2gcn_pl.search.comparison import Estimate
 
 Row = dict[str, Any]
 Value = TypeVar("Value")
@@ -119,6 +121,16 @@ def flags(settings: Row) -> list[str]:
 def spread(scores: list[float]) -> str:
     """The mean and the standard deviation, in percent."""
     return f"{100 * statistics.mean(scores):.1f} ± {100 * statistics.stdev(scores):.1f}"
+
+
+def mean_gain(graphs: list[Iterable[float]]) -> str:
+    """The mean over graphs of their paired gains, with its 95% interval.
+
+    The graphs' repeats are independent, so their margins add in squares.
+    """
+    estimates = [Estimate.of(list(gains)) for gains in graphs]
+    margin = math.hypot(*(estimate.margin for estimate in estimates)) / len(graphs)
+    return f"{statistics.mean(estimate.mean for estimate in estimates):+.1f} ± {margin:.1f}"
 
 
 def versus(ours: float, **peers: float) -> Row:

@@ -15,7 +15,7 @@ from sklearn.cluster import KMeans
 from torch_geometric.data import Data
 
 import d2gcn_pl
-from benchmarks.harness import Row, Setup
+from benchmarks.harness import Row, Setup, mean_gain
 from benchmarks.report import DOCS
 from d2gcn_pl.atomic import replacing, write_text
 from d2gcn_pl.data.sources import Source, load_graph
@@ -124,31 +124,28 @@ class Repeat:
 def comparisons(results: pd.DataFrame) -> list[Row]:
     """How many points ``suggest`` gains on each graph, paired by repeat, with 95% intervals."""
     acc = results.pivot(index=["graph", "seed"], columns=["method", "budget"], values="acc")
-    ours, first, half, last = acc["suggest"], BUDGETS[0], BUDGETS[-1] // 2, BUDGETS[-1]
+    ours, first = acc["suggest"], BUDGETS[0]
     gains = {
         f"over random, at {first}": ours[first] - acc["random", first],
         f"over medoids, at {first}": ours[first] - acc["k-means medoids", first],
-        f"at {half}, over random at {last}": ours[half] - acc["random", last],
+        **{
+            f"at {half}, over random at {2 * half}": ours[half] - acc["random", 2 * half]
+            for half in BUDGETS
+            if 2 * half in BUDGETS
+        },
         "over least margin, later rounds": (ours - acc["least margin"])
         .drop(columns=first)
         .mean(axis=1),
     }
     rows = [
         {"graph": name, f"accuracy at {first}": ours[first][name].mean()}
-        | {title: _interval([gain[name]]) for title, gain in gains.items()}
+        | {title: mean_gain([gain[name]]) for title, gain in gains.items()}
         for name in results["graph"].unique()
     ]
     means = {
-        title: _interval([gain[row["graph"]] for row in rows]) for title, gain in gains.items()
+        title: mean_gain([gain[row["graph"]] for row in rows]) for title, gain in gains.items()
     }
     return [*rows, {"graph": "mean"} | means]
-
-
-def _interval(graphs: list[pd.Series]) -> str:
-    """The mean over graphs, whose repeats are independent, so that margins add in squares."""
-    estimates = [Estimate.of(gains.tolist()) for gains in graphs]
-    margin = np.linalg.norm([estimate.margin for estimate in estimates]) / len(graphs)
-    return f"{np.mean([estimate.mean for estimate in estimates]):+.1f} ± {margin:.1f}"
 
 
 def plot(results: pd.DataFrame) -> None:

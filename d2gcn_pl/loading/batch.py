@@ -147,7 +147,7 @@ class Shard:
         for chunk in self.chunks(self.height(layer)):
             nodes = self.numbers[chunk]
             block = neighbor_block(adjacency, nodes, first=self.nodes.start + chunk.start)
-            negatives = local and sample_rows(local, adjacency.scale, nodes, False)[0]
+            negatives = sample_rows(local, adjacency.scale, nodes, False)[0] if local else None
             yield chunk, block.with_negatives(negatives, None)
 
     def whole(self) -> Batch:

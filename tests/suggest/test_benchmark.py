@@ -18,7 +18,7 @@ def test_an_interrupted_run_ends_with_paired_intervals_of_all_its_repeats(tmp_pa
     def fit(self, nodes):
         if self.seed not in seeds:
             seeds.append(self.seed)
-            if self.seed == 1:
+            if self.seed == 2:
                 raise KeyboardInterrupt
         assert len(set(nodes)) == len(nodes) and set(nodes) <= set(self.pool) - set(self.test)
         scored.append(self.seed)
@@ -29,7 +29,7 @@ def test_an_interrupted_run_ends_with_paired_intervals_of_all_its_repeats(tmp_pa
     with pytest.raises(KeyboardInterrupt):
         labelling.accuracy(Setup())
     row, mean = labelling.accuracy(Setup())
-    assert scored.count(0) == scored.count(1) == scored.count(2)
+    assert scored.count(1) == scored.count(2) == scored.count(3) > 0
     first = pd.read_csv(labelling.RESULTS).query("budget == 3").set_index("method")["acc"]
     low, high = ttest_rel(first["suggest"], first["random"]).confidence_interval()
     expected = f"{(low + high) / 2:+.1f} ± {(high - low) / 2:.1f}"
