@@ -5,7 +5,7 @@ READY := .venv/.ready
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 # Each is a version, which uv finds or downloads, or the path of an interpreter.
-OLDEST_PYTHON ?= 3.11
+OLDEST_PYTHON ?= 3.14
 NEWEST_PYTHON ?= 3.15
 ENVS ?= .venvs
 UV := $(ENVS)/uv/bin/uv

@@ -14,6 +14,7 @@ from unittest import mock
 
 from benchmarks import report
 from benchmarks.harness import Setup
+from d2gcn_pl.private import repair_pyg_layers
 
 # Each takes a Setup and returns a table. They load late, as some need packages of their own.
 PARTS = {
@@ -43,6 +44,7 @@ GPU_PARTS = {
     "gpu_logdet": "kernels:gpu_logdet",
     "gpu_k_dpp": "kernels:gpu_k_dpp",
     "gpu_pools": "kernels:gpu_pools",
+    "gpu_epoch": "epoch:on_gpu",
 }
 LARGE_PARTS = {
     "baseline_accuracy": "baselines:accuracy",
@@ -59,6 +61,7 @@ LARGE_PARTS = {
     "removed_reasons": "reasons:removal",
     "calibration": "calibration:on_random_splits",
     "large_minibatch": "minibatch:large_epoch",
+    "gpu_minibatch": "minibatch:gpu_epoch",
     "large_loader": "minibatch:against_pyg",
     "large_ranks": "minibatch:ranks",
     "large_convert": "reading:large_files",
@@ -90,6 +93,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         mock.patch.dict(os.environ, D2GCN_CACHE=cache, PYTHONWARNINGS="ignore"),
         warnings.catch_warnings(action="ignore"),
     ):
+        repair_pyg_layers()
         for name in options.only:
             start = time.perf_counter()
             try:

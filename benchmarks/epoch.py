@@ -37,6 +37,10 @@ def default_depth(setup: Setup) -> list[Row]:
     return [_compare(setup, name, DEFAULTS.num_layers) for name in setup.available(*names)]
 
 
+def on_gpu(setup: Setup) -> list[Row]:
+    return default_depth(setup.on_gpu())
+
+
 def two_layers(setup: Setup) -> list[Row]:
     return [_compare(setup, name, 2) for name in setup.size(SHALLOW_GRAPHS, ("Cora",))]
 
@@ -51,7 +55,7 @@ def paper_configs(setup: Setup) -> list[Row]:
         shape = model["num_layers"], model["hidden_channels"]
         source = Source(name, setup.root, data["largest_component"], data["normalize_features"])
         ours = isolated(_ours, setup, name, f"--config={path}")
-        theirs = isolated(_theirs, source, *shape)[1]
+        theirs = isolated(_theirs, source, *shape, setup.device)[1]
         rows.append(
             {"graph": name, "layers × width": "{} × {}".format(*shape)} | versus(ours, PyG=theirs)
         )
@@ -65,7 +69,7 @@ def peer_data(graph: Graph) -> Data:
 def _compare(setup: Setup, name: str, layers: int) -> Row:
     ours = isolated(_ours, setup, name, f"--model.num_layers={layers}")
     source = Source(setup.source(name), setup.root)
-    plain, best = isolated(_theirs, source, layers, DEFAULTS.hidden_channels)
+    plain, best = isolated(_theirs, source, layers, DEFAULTS.hidden_channels, setup.device)
     return {
         "graph": name,
         "our stack": ModelSettings().sized_for(setup.graph(name)).stack,
@@ -80,7 +84,7 @@ def _compare(setup: Setup, name: str, layers: int) -> Row:
 
 def _ours(setup: Setup, name: str, flag: str) -> float:
     graph = setup.graph(name)
-    epochs = 12 if setup.quick or graph.num_nodes > _LARGE_NODES else 40
+    epochs = 12 if setup.quick or (graph.num_nodes > _LARGE_NODES and setup.device == "cpu") else 40
     with tempfile.TemporaryDirectory() as run, contextlib.redirect_stdout(None):
         assert main(["fit", flag, *fit_flags(setup, name, epochs, run)]) == 0
         figures = metrics(run)
@@ -88,9 +92,9 @@ def _ours(setup: Setup, name: str, flag: str) -> float:
     return figures["seconds_per_epoch"]
 
 
-def _theirs(source: Source, layers: int, width: int) -> tuple[float, float]:
+def _theirs(source: Source, layers: int, width: int, device: str) -> tuple[float, float]:
     """The plain loop; then the tuned one, with whichever form of the features is faster."""
-    data = peer_data(load_graph(source))
+    data = peer_data(load_graph(source)).to(device)
 
     def epoch(tuned: bool) -> float:
         loop = peer.Loop(data, layers, width, tuned)
@@ -130,13 +134,13 @@ def whole_process(setup: Setup) -> list[Row]:
 
 
 def fit_flags(setup: Setup, name: str, epochs: int, run: str | Path) -> list[str]:
-    """The defaults, on the CPU and for a set number of epochs."""
+    """The defaults, for a set number of epochs."""
     return flags(
         {
             "data.graph": setup.source(name),
             "data.root": setup.root,
             "model.patience": None,
-            "trainer.accelerator": "cpu",
+            "trainer.accelerator": setup.device,
             "trainer.max_epochs": epochs,
             "trainer.default_root_dir": run,
         }

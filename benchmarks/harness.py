@@ -10,10 +10,10 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -23,7 +23,6 @@ from d2gcn_pl.graph import Graph
 from d2gcn_pl.search.comparison import Estimate
 
 Row = dict[str, Any]
-Value = TypeVar("Value")
 FILE_GRAPHS = ("github_musae", "lastfm_asia")
 _LEAST_SECONDS = 0.25
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
@@ -31,12 +30,18 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 @dataclass(frozen=True)
 class Setup:
-    """What each part is given: the folder of data sets, and whether to use tiny sizes."""
+    """What each part is given: the folder of data sets, whether to use tiny sizes, and a device."""
 
     root: str | None = None
     quick: bool = False
+    device: str = "cpu"
 
-    def size(self, full: Value, quick: Value) -> Value:
+    def on_gpu(self) -> "Setup":
+        if not torch.cuda.is_available():
+            raise SystemExit("There is no CUDA device, so no GPU part was measured.")
+        return replace(self, device="cuda")
+
+    def size[Value](self, full: Value, quick: Value) -> Value:
         return quick if self.quick else full
 
     def source(self, name: str) -> str:
@@ -60,7 +65,7 @@ def generated(num_nodes: int) -> Graph:
     return load_graph(Source("synthetic", synthetic=SyntheticOptions(num_nodes)))
 
 
-def timed(work: Callable[[], Value]) -> tuple[float, Value]:
+def timed[Value](work: Callable[[], Value]) -> tuple[float, Value]:
     """The wall time of one call, with any GPU work that it queued, and its result."""
     start, result = time.perf_counter(), work()
     if torch.cuda.is_initialized():
@@ -78,7 +83,7 @@ def seconds(work: Callable[[], object], repeats: int = 3, warmups: int = 1) -> f
     return statistics.median(times)
 
 
-def peak_bytes(work: Callable[[], Value]) -> tuple[int, Value]:
+def peak_bytes[Value](work: Callable[[], Value]) -> tuple[int, Value]:
     """How far ``work`` raises this process's resident memory, and its result."""
 
     def status(key: str) -> int:
@@ -97,7 +102,7 @@ def keep_freed_memory() -> None:
     libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def isolated(work: Callable[..., Value], *args: Any) -> Value:
+def isolated[Value](work: Callable[..., Value], *args: Any) -> Value:
     """Call ``work`` in a new process, with its own heap and with the libraries imported already."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.harness", "benchmarks.peer", "d2gcn_pl.cli.fit"])

@@ -47,9 +47,7 @@ def gpu_pools(setup: Setup) -> list[Row]:
 
 
 def _gpu_problems(setup: Setup) -> int:
-    if not torch.cuda.is_available():
-        raise SystemExit("There is no CUDA device, so no GPU part was measured.")
-    return setup.size(GPU_PROBLEMS, QUICK_PROBLEMS)
+    return setup.on_gpu().size(GPU_PROBLEMS, QUICK_PROBLEMS)
 
 
 def time_logdet(device: str, backend: Backend, count: int, n: int, dtype: torch.dtype) -> Row:

@@ -70,8 +70,8 @@ def fit(*flags: str, threads: int | None = None) -> Row:
     """One epoch of the real command, and the peak of its processes' proportional set size."""
     environment = os.environ | {"OMP_NUM_THREADS": str(threads or torch.get_num_threads())}
     with tempfile.TemporaryDirectory() as run:
-        command = [sys.executable, "-m", "d2gcn_pl", "fit", *CONFIG, *flags]
-        command += [f"--trainer.default_root_dir={run}", "--trainer.accelerator=cpu"]
+        command = [sys.executable, "-m", "d2gcn_pl", "fit", *CONFIG, "--trainer.accelerator=cpu"]
+        command += [*flags, f"--trainer.default_root_dir={run}"]
         command += ["--trainer.max_epochs=1", "--trainer.callbacks+=benchmarks.minibatch.Clock"]
         command += ["--trainer.limit_test_batches=0", "--model.diagnose_every=0"]
         job, peak = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL), 0
@@ -97,6 +97,19 @@ def small_epoch(setup: Setup) -> list[Row]:
 
 def large_epoch(setup: Setup) -> list[Row]:
     return _epoch(setup)
+
+
+def gpu_epoch(setup: Setup) -> list[Row]:
+    """Without workers, and with one for every other core."""
+    flags, rows = [*setup.size([], TINY), f"--trainer.accelerator={setup.on_gpu().device}"], []
+    data = RunConfig.from_args([*CONFIG, *flags]).make_data()
+    fit(*flags, *TINY)  # which leaves the kernels cached
+    for workers in (0, os.cpu_count() // 2):
+        row = fit(*flags, f"--data.num_workers={workers}")
+        assert setup.quick or row["val/acc"] > 1 / CLASSES, "The timed run did not learn."
+        rate = seeds_per_second(row, data, data.batch_size)
+        rows.append({"workers": workers} | row | {"seed nodes a second": rate})
+    return rows
 
 
 def _epoch(setup: Setup, *flags: str) -> list[Row]:

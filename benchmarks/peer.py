@@ -1,4 +1,4 @@
-"""PyG's ``GCN`` as its users train it. This module imports nothing of ours.
+"""PyG's ``GCN`` as its users train it. Of ours, this takes only the repair that PyG needs.
 
 As a script, ``peer.py ROOT EPOCHS LAYERS WIDTH`` trains on Cora and prints the test accuracy.
 """
@@ -12,6 +12,10 @@ from torch_geometric.datasets import Planetoid
 from torch_geometric.nn import GAT, GCN, GraphSAGE
 from torch_geometric.transforms import NormalizeFeatures
 from torch_geometric.utils import to_torch_csr_tensor
+
+from d2gcn_pl.private import repair_pyg_layers
+
+repair_pyg_layers()
 
 
 class Loop:
@@ -30,6 +34,7 @@ class Loop:
             self.inputs = data.x, to_torch_csr_tensor(data.edge_index, size=len(data.y))
         classes = int(data.y.max()) + 1
         self.model = GCN(data.x.shape[1], width, layers, classes, dropout=0.5, cached=tuned)
+        self.model.to(data.y.device)
         self.optimizer = torch.optim.Adam(
             self.model.parameters(), lr=0.01, weight_decay=5e-4, fused=tuned
         )

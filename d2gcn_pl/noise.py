@@ -14,7 +14,6 @@ refutes that:
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -31,10 +30,9 @@ _FALSE_ALARMS = 0.003  # the chance that one test takes noise for a signal
 _CUTS = 0.02, 0.125, 0.25, 0.5, 0.75, 0.875, 0.98  # the quantiles between bands of values
 _MOST_CLASSES = 64  # a graph with more is not tested, as any one of them may need the edges
 _MOST_FEATURES = 64
-Result = TypeVar("Result")
 
 
-def _once_a_graph(test: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
+def _once_a_graph[Result](test: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
     """Choosing a stack, muting features and reporting all ask the same of one graph."""
     results: WeakKeyDictionary[Graph, Result] = WeakKeyDictionary()
 

@@ -4,6 +4,8 @@ tests/test_private.py fails if one of them changes, and pyproject.toml has upper
 libraries' versions.
 """
 
+import sys
+import typing
 from typing import Any
 
 import torch
@@ -52,3 +54,15 @@ def require_in_program(holds: Tensor, message: str) -> None:
 def option_names(parser: Any) -> list[str]:
     """The dotted name of each of an argparse parser's options."""
     return [action.dest for action in parser._actions]
+
+
+def repair_pyg_layers() -> None:
+    """PyG 2.8 cannot build a layer on Python 3.15, as it omits an argument that is required now."""
+    if sys.version_info >= (3, 15):
+        from torch_geometric import inspector
+
+        def eval_type(hint: Any, names: dict[str, Any]) -> Any:
+            hint = typing.ForwardRef(hint) if isinstance(hint, str) else hint
+            return typing._eval_type(hint, names, None, ())  # type: ignore[attr-defined]
+
+        inspector.eval_type = eval_type

@@ -1,5 +1,6 @@
 """The model's settings, and how their automatic values follow from the graph."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from inspect import Parameter, signature
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from torch import nn
 
+from d2gcn_pl import private
 from d2gcn_pl.class_paths import find_class, path_of
 from d2gcn_pl.defaults import choose_bands, choose_stack, informative_labels
 from d2gcn_pl.errors import InputError, require_range
@@ -392,6 +394,8 @@ class ModelSettings:
         arguments = {name: value for name, value in offered.items() if name in named}
         if any(each.kind is Parameter.VAR_KEYWORD for each in named.values()) and not arguments:
             arguments = {name: offered[name] for name in _PASSED_TO_NETWORKS}
+        if "torch_geometric" in sys.modules:
+            private.repair_pyg_layers()
         try:
             return kind(**arguments | self.network_args)
         except (TypeError, ValueError) as error:

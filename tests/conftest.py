@@ -1,11 +1,11 @@
 import os
-import sys
-import typing
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+
+from d2gcn_pl.private import repair_pyg_layers
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
@@ -42,11 +42,7 @@ def accelerator(request):
     return request.param
 
 
-@pytest.fixture(autouse=True)
-def pygs_layers_can_be_built(monkeypatch):
-    """They are the reference here, but PyG 2.8 omits an argument that Python 3.15 requires."""
-    if sys.version_info >= (3, 15):
-        monkeypatch.setattr(
-            "torch_geometric.inspector.eval_type",
-            lambda hint, names: typing._eval_type(hint, names, None, ()),
-        )
+@pytest.fixture(autouse=True, scope="session")
+def pygs_layers_can_be_built():
+    """They are the reference here."""
+    repair_pyg_layers()

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 State = dict[str, Any]  # only what JSON can hold
 Block = Any  # float32 features of shape [rows, width], as a NumPy or SciPy sparse array
-Data = TypeVar("Data")
 
 HEAVY_KURTOSIS = 8  # a tail counts as heavy from here on; a normal distribution has 3
 SPARSE_SHARE = 0.25  # values count as mostly zero if at most this fraction is nonzero
@@ -21,7 +20,7 @@ SPARSE_MIN_WIDTH = 128  # a narrower matrix is never worth keeping sparse
 
 
 @dataclass(frozen=True)
-class Encoder(ABC, Generic[Data]):
+class Encoder[Data](ABC):
     """Turns data into features, using only the values in ``state``.
 
     Checkpoints and stores hold the state and fingerprints hash it, so the state of an existing

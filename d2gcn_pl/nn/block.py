@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -17,10 +17,7 @@ Edges = Any
 sparse torch tensor or a ``torch_sparse.SparseTensor``."""
 
 
-Derived = TypeVar("Derived")
-
-
-def _derived(method: Callable[..., Derived]) -> Callable[..., Derived]:
+def _derived[Derived](method: Callable[..., Derived]) -> Callable[..., Derived]:
     """Keep a method's result. Training may reuse one that was first made in evaluation."""
 
     @wraps(method)

@@ -22,13 +22,25 @@ SMALL = [
 ]
 MINI = ["--data.batch_size=50", "--data.num_neighbors=5"]
 MODES = {"full batch": ([], 1, 14), "mini-batches": (MINI, 1, 6), "two ranks": (MINI, 2, 6)}
+ON_GPU = {
+    f"{name} on a GPU": ([*flags, "--trainer.accelerator=cuda"], ranks, epochs)
+    for name, (flags, ranks, epochs) in MODES.items()
+    if ranks == 1
+}
+MODES |= ON_GPU
+on_a_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 on_two_ranks = [
     pytest.mark.slow,
     pytest.mark.skipif(sys.platform != "linux", reason="starts ranks as Linux does"),
-    pytest.mark.skipif(sys.version_info >= (3, 15), reason="PyG's layers need a patch there"),
 ]
 in_every_mode = pytest.mark.parametrize(
-    "mode", ["full batch", "mini-batches", pytest.param("two ranks", marks=on_two_ranks)]
+    "mode",
+    [
+        "full batch",
+        "mini-batches",
+        pytest.param("two ranks", marks=on_two_ranks),
+        *(pytest.param(name, marks=on_a_gpu) for name in ON_GPU),
+    ],
 )
 
 

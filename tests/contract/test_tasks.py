@@ -25,7 +25,7 @@ def test_every_task_is_covered():
 @pytest.mark.slow
 def test_the_contract(kind, mode, tmp_path):
     write_store(graph_of(kind), store := tmp_path / "store")
-    epochs = 30 if mode == "full batch" else None  # whose steps score a quarter of the labels
+    epochs = 30 if "full batch" in mode else None  # whose steps score a quarter of the labels
     reported = check_contract([f"--data.graph={store}"], mode, tmp_path, epochs=epochs)
     for metric, least in LEARNED[kind].items():
         assert reported[f"test/{metric}"] > least

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-import numpy as np
 import pytest
 import torch
 from torch.utils._pytree import tree_map_only
@@ -79,19 +78,3 @@ def compiled_target(request):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-@pytest.fixture(autouse=True, scope="session")
-def interpreter_inverts_booleans():
-    """Triton 3.3 compiles ``~`` on booleans, but its interpreter lacks the two steps for it."""
-    if find_spec("triton") is None:
-        return
-    import triton.language as tl
-    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
-
-    if not hasattr(InterpreterBuilder, "get_int1_ty"):
-        all_ones = InterpreterBuilder.get_all_ones_value
-        InterpreterBuilder.get_int1_ty = lambda self: tl.int1
-        InterpreterBuilder.get_all_ones_value = lambda self, kind: (
-            TensorHandle(np.array([True]), kind) if kind == tl.int1 else all_ones(self, kind)
-        )

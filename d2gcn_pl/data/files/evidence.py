@@ -1,14 +1,12 @@
 """Quick checks of what a column holds, against which a reading of a table is tested."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from d2gcn_pl.data.files.table import as_text
 
-Values: TypeAlias = pa.ChunkedArray
+type Values = pa.ChunkedArray
 MANY_COLUMNS = 32  # ids are looked for among no more columns than this
 _RUNS, _RUN = 20, 100
 _UNIX_SECONDS = 3e8, 4.2e9  # 1979 to 2103

@@ -5,14 +5,12 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import platformdirs
 import torch
 from numba.core import event
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _cache_folder() -> str:
@@ -70,7 +68,7 @@ _NOTICE = _Notice()
 event.register("numba:compile", _NOTICE)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It is compiled on first use and cached on disk.
 
     The compiled function releases the GIL.
@@ -87,7 +85,7 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call. It may use arrays but cannot allocate any.
 
     Its arrays are not reference-counted, so passing one in an inner loop costs no atomic operation.
