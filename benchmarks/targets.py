@@ -135,6 +135,15 @@ TARGETS = [
         gpu="H100",
     ),
     Target(
+        "A full-batch epoch with the defaults on a GPU (nine graphs): geometric mean",
+        _TUNED_GCN,
+        ("≥", 2, "×"),
+        "gpu_epoch",
+        "ratio to its best",
+        where={"graph": EPOCH_GRAPHS},
+        summary=geometric_mean,
+    ),
+    Target(
         "The DPP over all non-neighbours: time per node, with a million nodes",
         "the same with ten thousand nodes",
         ("≤", 3, "×"),

@@ -59,7 +59,7 @@ def test_the_sigmoids_are_logistic_regressions_on_smoothed_labels(positives, sig
     truth = np.arange(200) < positives
     scores = 7 + signal * (truth + np.random.default_rng(seed).uniform(0, 2 / signal, 200))
     target = np.where(truth, (positives + 1) / (positives + 2), 1 / (202 - positives))
-    theirs = LogisticRegression(C=1e12, tol=1e-10, solver="newton-cholesky")
+    theirs = LogisticRegression(alpha=1e-12, tol=1e-10, solver="newton-cholesky")
     theirs.fit(np.tile(scores, 2)[:, None], np.arange(400) < 200, np.r_[target, 1 - target])
     slope, bias = fit_sigmoids(torch.tensor(scores)[:, None], torch.tensor(truth)[:, None])
     found = (slope * torch.tensor(scores) + bias).sigmoid()
@@ -78,7 +78,9 @@ def test_the_slope_stays_positive_and_finite(direction):
 def test_the_curve_and_the_error_equal_the_libraries():
     torch.manual_seed(0)
     p, truth = torch.rand(500).double() ** 2, torch.rand(500) < 0.3
-    frequency, probability = map(torch.from_numpy, calibration_curve(truth, p, n_bins=BINS))
+    frequency, probability = map(
+        torch.from_numpy, calibration_curve(truth, p, n_bins=BINS, strategy="uniform")
+    )
     assert_close(Reliability.of(p, truth)[:2], (probability, frequency))
     logits, y = torch.randn(500, 4), torch.randint(4, (500,))
     expected = multiclass_calibration_error(logits.softmax(1), y, 4, BINS)

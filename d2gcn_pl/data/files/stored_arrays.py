@@ -46,14 +46,14 @@ def _read_matrix_market(path: Path) -> Any:
         raise InputError(
             f"{path.name} declares {entries:,} entries, but is too short to hold them."
         )
-    matrix = scipy.io.mmread(io.BytesIO(content))
+    matrix = scipy.io.mmread(io.BytesIO(content), spmatrix=False)
     return check_sparse(matrix) if sp.issparse(matrix) else matrix
 
 
 def _read_matlab(path: Path) -> dict[str, Any]:
     try:
         check_matlab(path, [shape for _, shape, _ in scipy.io.whosmat(path)])
-        content = scipy.io.loadmat(path, squeeze_me=True)
+        content = scipy.io.loadmat(path, squeeze_me=True, spmatrix=False)
     except NotImplementedError:
         raise InputError(f"{path.name} is of MATLAB's version 7.3; save it with -v7.") from None
     except (scipy.io.matlab.MatReadError, TypeError) as error:
