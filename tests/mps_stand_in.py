@@ -9,8 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 DEVICE = torch.device("meta")
-# torch 2.7 has no MPS kernel for these.
-MISSING = {"_embedding_bag", "_embedding_bag_forward_only", "_to_sparse_csr", "segment_reduce"}
+MISSING = {"_to_sparse_csr", "segment_reduce"}  # for which torch may have no MPS kernel
 MIXES_DEVICES = {"copy_", "index", "index_put", "index_put_"}
 
 

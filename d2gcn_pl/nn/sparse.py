@@ -136,9 +136,6 @@ def _suits_kernel(matrices: list[SparseMatrix], dense: Tensor, onto: Tensor | No
 def _bags(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     """The product as an embedding bag, which beats torch's CSR product on the CPU, takes every
     dtype and sums in a fixed order."""
-    if dense.is_mps:  # which has no embedding bag before torch 2.10
-        terms = dense.index_select(0, pattern.columns) * values.to(dense.dtype)[:, None]
-        return dense.new_zeros(pattern.height, dense.shape[1]).index_add_(0, pattern.rows(), terms)
     return F.embedding_bag(
         pattern.columns,
         dense.contiguous(),
