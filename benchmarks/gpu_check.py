@@ -6,6 +6,7 @@ The benchmarks also fill the GPU rows of docs/benchmarks.md.
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,7 +30,8 @@ TEST_SECONDS, BENCHMARK_SECONDS = 300, 160
 def marked_paths(tests: Path) -> list[Path]:
     """The kernels' tests, and the files that take a device. Others may need absent packages."""
     files = sorted(tests.rglob("test_*.py"))
-    return [tests / "kernels", *(path for path in files if b"(accelerator" in path.read_bytes())]
+    takes_device = re.compile(rb"\(accelerator|@in_every_mode").search
+    return [tests / "kernels", *(path for path in files if takes_device(path.read_bytes()))]
 
 
 def run_module(limit: float, *command: str | Path) -> Row:
@@ -49,7 +51,7 @@ def run_module(limit: float, *command: str | Path) -> Row:
 
 def run_tests(tests: Path, scratch: Path) -> Row:
     results = scratch / "tests.xml"
-    options = ("-q", "-m", "gpu", "--junitxml", results)
+    options = ("-q", "-m", "gpu", "-n", "auto", "--maxprocesses", "8", "--junitxml", results)
     run = run_module(TEST_SECONDS, "pytest", *options, *marked_paths(tests))
     cases = ElementTree.parse(results).iter("testcase") if results.exists() else ()
     outcomes = {f"{case.get('classname')}::{case.get('name')}": _outcome(case) for case in cases}
