@@ -40,7 +40,7 @@ $(UV) pip install --python $(1) --resolution $(3) --editable ".[test]"
 $(1)/bin/python -m pytest $(4) $(PYTEST_ARGS)
 endef
 
-# Regenerates the API reference and the tables of the README.
+# Regenerates the API reference and the tables of the README and docs/few_labels.md.
 docs: $(READY)
 	$(BIN)/python -m docs.generate
 

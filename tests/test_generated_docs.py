@@ -7,7 +7,7 @@ import pytest
 
 import d2gcn_kernels
 import d2gcn_pl
-from docs.generate import ROOT, readme
+from docs.generate import ROOT, few_labels, readme
 
 
 @pytest.fixture(scope="module")
@@ -16,8 +16,9 @@ def api():
     return import_module("docs.generate.api")
 
 
-def test_the_readme_shows_the_recorded_results():
-    assert readme.PATH.read_text(encoding="utf-8") == readme.render(), "Run `make docs`."
+@pytest.mark.parametrize("page", [readme, few_labels])
+def test_a_page_shows_the_recorded_results(page):
+    assert page.PATH.read_text(encoding="utf-8") == page.render(), "Run `make docs`."
 
 
 def test_new_results_change_the_readme(tmp_path):

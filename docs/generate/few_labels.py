@@ -10,7 +10,7 @@ from docs.generate import ROOT
 
 PATH = ROOT / "docs" / "few_labels.md"
 _SWEEPS = "few_labels", "few_labels_large"
-_CONTROLS = {"none": "No negatives", "none, decoupled": "No negatives, decoupled"}
+_CONTROLS = {"none": "None", "none, decoupled": "None, decoupled"}
 _MODELS = _CONTROLS | {"uniform": "Uniform", "DPP": "DPP (the default)"}
 
 
@@ -22,13 +22,15 @@ def render(results: Path = ROOT / "docs" / "results") -> str:
 
 
 def _table(trials: pd.DataFrame) -> list[Row]:
-    rows, gains = [], []
-    for graph, own in trials.groupby("graph", sort=False):
-        acc = own.pivot(index="data.split.seed", columns="negatives", values="test/acc")
-        rivals = {"none": "none", "the better control": acc[list(_CONTROLS)].mean().idxmax()}
-        rivals["uniform"] = "uniform"
-        gains.append({f"Δ {name}": 100 * (acc["DPP"] - acc[key]) for name, key in rivals.items()})
-        scores = {title: spread(acc[key].tolist()) for key, title in _MODELS.items()}
+    """A model is left out unless it has run on every split of every graph."""
+    acc = trials.pivot(index=["graph", "data.split.seed"], columns="negatives", values="test/acc")
+    acc, rows, gains = acc.dropna(axis=1), [], []
+    for graph in trials["graph"].unique():
+        own, rivals = acc.loc[graph], {"none": "none"}
+        if set(_MODELS) <= set(own):
+            rivals |= {"better control": own[list(_CONTROLS)].mean().idxmax(), "uniform": "uniform"}
+        gains.append({f"Δ {name}": 100 * (own["DPP"] - own[key]) for name, key in rivals.items()})
+        scores = {title: spread(own[key].tolist()) for key, title in _MODELS.items() if key in own}
         rows.append({"Graph": graph} | scores | {k: mean_gain([v]) for k, v in gains[-1].items()})
     means = {key: mean_gain([each[key] for each in gains]) for key in gains[0]}
     return [*rows, {"Graph": "Mean"} | means]
