@@ -200,7 +200,7 @@ def _is_passed_on(incoming: _Side, outgoing: _Side, values: np.ndarray) -> bool:
     return _is_significant(_standard(matches @ labels, 2 * variance * np.square(labels).sum(0)))
 
 
-def _standard(sums: np.ndarray, variances: np.ndarray) -> np.ndarray:
+def _standard(sums: np.ndarray, variances: np.ndarray | float) -> np.ndarray:
     return sums / np.sqrt(np.where(variances > 1e-12, variances, np.inf))
 
 

@@ -61,7 +61,7 @@ def fit_relations(
     if directed and node_types is not None:
         heard = node_types.codes[ends].astype(np.int64) * count + kinds.codes
         two_way = np.isin(np.arange(count), heard[0][np.isin(heard[0], heard[1])] % count)
-    order = np.lexsort((kinds.names, -sizes))[: np.count_nonzero(sizes)]
+    order = np.lexsort((np.array(kinds.names), -sizes))[: np.count_nonzero(sizes)]
     needed = np.cumsum(1 + two_way[order])
     fits = sizes[order] >= _MIN_SHARE * sizes.sum()
     if not (fits & (needed <= MAX_RELATIONS)).all():

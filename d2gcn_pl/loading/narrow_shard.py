@@ -53,10 +53,8 @@ class NarrowShard(Shard):
             )
 
         for chunk, block in super().blocks(layer):
-            neighbors, negatives = (
-                renumbered(block.neighbors),
-                block.negatives and renumbered(block.negatives),
-            )
+            neighbors = renumbered(block.neighbors)
+            negatives = None if block.negatives is None else renumbered(block.negatives)
             yield chunk, Block(neighbors, negatives, None, first + chunk.start, block.relations)
 
     def _rings(self, layers: int) -> list[Tensor]:
@@ -68,9 +66,8 @@ class NarrowShard(Shard):
             is_read = torch.zeros(adjacency.num_nodes, dtype=torch.bool)
             for nodes in rings[-1].split(CHUNK_NODES):
                 for lists in filter(None, (adjacency, self.local)):
-                    is_read[
-                        sample_rows(lists, adjacency.scale, nodes, False)[0].pattern.columns
-                    ] = True
+                    rows, _ = sample_rows(lists, adjacency.scale, nodes, loops=False)
+                    is_read[rows.pattern.columns] = True
             if hop == 0 and self.distant is not None and self.distant.weights is not None:
                 is_read[start:stop] |= self.distant.weights != 0  # the means read these messages
             is_read = self.ranks.total(is_read.int())[start:stop] > 0

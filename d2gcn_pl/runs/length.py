@@ -43,10 +43,9 @@ def _settles_early(config: RunConfig, graph: Graph) -> bool:
 
 def _began_otherwise(config: RunConfig) -> bool:
     """Whether this repeats or goes on with a run that was not given the fewest epochs."""
+    root = config.trainer["default_root_dir"]
     if config.ckpt_path:
-        folder = RunFolder(Path(config.ckpt_path).parent.parent)
-    elif (
-        not (root := config.trainer["default_root_dir"]) or not (folder := RunFolder(root)).is_used
-    ):
+        root = Path(config.ckpt_path).parent.parent
+    elif not root or not RunFolder(root).is_used:
         return False
-    return folder.read_max_epochs() != FEWEST_EPOCHS
+    return RunFolder(root).read_max_epochs() != FEWEST_EPOCHS

@@ -59,11 +59,14 @@ def test_every_stack(stack, batch_size, tmp_path):
 @pytest.mark.parametrize("batch_size", [None, 50])
 def test_tune(batch_size, tmp_path):
     def train(graph, settings):
-        return d2gcn_pl.tune(graph, settings, minutes=600, workers=1, trials=19)
+        return d2gcn_pl.tune(graph, settings, minutes=600, workers=1, trials=20)
 
     check_both(train, {"data.batch_size": batch_size, "trainer.max_epochs": 4}, tmp_path)
     first, second = (
-        [replace(each, seconds=0) for each in Journal(tmp_path / name / "trials").entries()]
+        [
+            replace(each, seconds=0, allowed=0)
+            for each in Journal(tmp_path / name / "trials").entries()
+        ]
         for name in "12"
     )
     assert first == second

@@ -77,3 +77,16 @@ def test_no_recipe_is_deeper_than_a_mini_batch_allows():
     problem = Problem.of(config, config.make_data().graph, Path())
     for recipe in [problem.default, Recipe("no stack", {"ignore_noise": False}), *problem.recipes]:
         assert problem.config_of(recipe, 0, {}).model.num_layers <= 2
+
+
+def test_the_control_without_edges_waits_until_the_leader_is_known():
+    entries = simulate(1000, 1, 50)
+    problem = Problem(Path(), {"seed_everything": 0}, 0, "acc", 50, Recipe("fit"), [])
+
+    def wanted(status):
+        known = [replace(entries[0], status=status), *entries[1:6]]
+        while step := next_step(problem, known, Budget(9, 9, 2, trials=6)):
+            known.append(Entry(len(known), step.recipe, step.seed, step.role))
+        return [each for each in known if not each.recipe.edges]
+
+    assert (len(wanted("running")), len(wanted("finished"))) == (0, 1)

@@ -181,7 +181,7 @@ def _task_of_whole_numbers(values: np.ndarray, counts: np.ndarray) -> TaskName |
     if density > 0.8 and abs(values[0]) <= 1:
         # Neighbouring values of a count are about as frequent, but those of class numbers are not.
         logs = np.log(counts) - np.log(counts).mean()
-        return None if logs[1:] @ logs[:-1] > max(0.7 * (logs @ logs), 1) else "classes"
+        return None if logs[1:] @ logs[:-1] > max(0.7 * float(logs @ logs), 1) else "classes"
     if len(f"{values[0]:.0f}") == len(f"{values[-1]:.0f}"):  # codes have one length
         is_round = np.gcd.reduce(np.diff(values).clip(max=2**62).astype(np.int64)) > 1
         return "classes" if density < 0.5 and rare < 0.1 and not is_round else None

@@ -137,7 +137,7 @@ def _decides_class(codes: np.ndarray, classes: np.ndarray) -> bool:
     of_code[codes] = classes
     if (of_code[codes] != classes).any():
         return False
-    changes = np.count_nonzero(np.diff(of_code))
+    changes = int(np.count_nonzero(np.diff(of_code)))
     return bool(len(codes) - np.bincount(classes).max() >= max(20, 2 * changes))
 
 

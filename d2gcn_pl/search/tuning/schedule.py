@@ -104,7 +104,8 @@ def _steps(problem: Problem, entries: list[Entry], budget: Budget) -> Iterator[S
         best.seconds <= budget.left or not has_control
     ):
         yield _control(best, left)
-    if firsts:
+    is_settled = all(e.status != "running" or e.role in ("control", "repeat") for e in entries)
+    if firsts and is_settled:  # or the first trial to end would pass for the leader
         yield _without_edges(firsts, entries, left)
     if budget.trials is None or held < budget.trials:
         yield from _confirming(leaders, budget.left)
