@@ -151,6 +151,6 @@ def test_more_splits_than_the_graph_has_are_refused_before_training(cli):
 def test_the_few_labels_sweep_pools_its_ten_splits(tmp_path):
     sweep = yaml.safe_load((CONFIGS / "sweeps" / "few_labels.yaml").read_text())
     del sweep["settings"]
-    found = table(report(tmp_path, [[(0.5, 0.5)]] * 720, **sweep))
+    found = table(report(tmp_path, [[(0.5, 0.5)]] * 320, **sweep))
     assert found[0][:2] == ["negatives", "data.split.per_class"]
-    assert [row[2] for row in found if row != found[0]] == ["10 (10 × 1)"] * 6 * 12
+    assert [row[2] for row in found if row != found[0]] == ["10 (10 × 1)"] * 2 * 16
