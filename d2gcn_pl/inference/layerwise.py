@@ -14,7 +14,7 @@ from d2gcn_pl.nn.runner import BlockRunner
 from d2gcn_pl.nn.sparse import Rows
 from d2gcn_pl.ranks import ALONE
 
-EXCHANGED_VALUES = 2**28  # at once, unless the fewest channels of all nodes are more
+EXCHANGED_VALUES = 2**26  # at once, unless the fewest channels of all nodes are more
 _FEWEST_CHANNELS = 16
 
 
