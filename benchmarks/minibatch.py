@@ -101,19 +101,17 @@ def large_epoch(setup: Setup) -> list[Row]:
 
 def gpu_epoch(setup: Setup) -> list[Row]:
     """Without workers, and with one for every other core."""
-    flags, rows = [*setup.size([], TINY), f"--trainer.accelerator={setup.on_gpu().device}"], []
-    data = RunConfig.from_args([*CONFIG, *flags]).make_data()
-    fit(*flags, *TINY)  # which leaves the kernels cached
+    on_gpu, rows = f"--trainer.accelerator={setup.on_gpu().device}", []
+    data = RunConfig.from_args([*CONFIG, *setup.size([], TINY)]).make_data()
     for workers in (0, os.cpu_count() // 2):
-        row = fit(*flags, f"--data.num_workers={workers}")
-        assert setup.quick or row["val/acc"] > 1 / CLASSES, "The timed run did not learn."
+        (row,) = _epoch(setup, on_gpu, f"--data.num_workers={workers}")
         rate = seeds_per_second(row, data, data.batch_size)
         rows.append({"workers": workers} | row | {"seed nodes a second": rate})
     return rows
 
 
 def _epoch(setup: Setup, *flags: str) -> list[Row]:
-    tiny = fit(*TINY)  # which leaves the kernels cached
+    tiny = fit(*flags, *TINY)  # which leaves the kernels cached
     row = tiny if setup.quick else fit(*flags)
     assert setup.quick or row["val/acc"] > 1 / CLASSES, "The timed run did not learn."
     total = row["draw (s)"] + row["steps (s)"] + row["evaluation (s)"]

@@ -28,7 +28,7 @@ def test_each_benchmark_gives_the_row_that_its_target_reads(device):
             for kind in ("sparse", "dense", "smooth")
         ],
     }
-    assert tables.keys() <= GPU_PARTS.keys()
+    assert tables.keys() | {"gpu_epoch"} == GPU_PARTS.keys()  # which needs a real card
     assert [row["million draws a second"] for row in tables["gpu_pools"]] == [8e-6] * 3
     parts = {
         name: {"machine": {"GPU": "H100"}, "rows": [rows[0] | {"n": n} for n in (4, 8, 16, 32)]}
